@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(cannpp VERSION 0.1.0 LANGUAGES CXX
+
+file(STRINGS include/cannpp/core/version.hpp version REGEX "^#define CANNPP_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+
+project(cannpp VERSION ${version} LANGUAGES CXX
         DESCRIPTION "RAII handles and typed two-phase operators for Ascend NPUs, CUDA and CPUs")
 
 option(CANNPP_DOWNLOAD_DEPENDENCIES "Download the dependencies that are not installed" ON)

@@ -17,7 +17,7 @@
 #include <span>
 #include <vector>
 
-namespace cannpp::reference {
+namespace cannpp::inline CANNPP_ABI::reference {
 
 /// u·v or u·conj(v), both broadcast to `shape`. For planes, see `interleave`.
 inline Expected<std::complex<double>> complex_mul(const ComplexTensor& u, const ComplexTensor& v,
@@ -120,4 +120,4 @@ inline Expected<double> fused_softmax_grad(const Tensor& probs, const Tensor& gr
   return out;
 }
 
-}  // namespace cannpp::reference
+}  // namespace cannpp::inline CANNPP_ABI::reference

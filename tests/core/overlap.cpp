@@ -1,6 +1,7 @@
 #include <cannpp/core/layout.hpp>
 #include <cannpp/core/overlap.hpp>
 
+#include <fmt/ranges.h>
 #include <catch2/catch_test_macros.hpp>
 
 #include <algorithm>
@@ -53,6 +54,10 @@ TEST_CASE("overlap is never missed, and is exact for contiguous tensors", "[over
     if (std::set(first.begin(), first.end()).size() < first.size())
       REQUIRE(detail::may_overlap_itself(layouts[0]));
   }
+}
+
+TEST_CASE("a shape prints alike beside fmt's formatter of ranges", "[shape]") {
+  CHECK(fmt::format("{}", Shape{2, 3}) == "[2,3]");
 }
 
 }  // namespace cannpp::test

@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
@@ -146,4 +146,4 @@ concept KeepsOptions = Backend<B> && requires(ProcessOption option, bool enabled
   B::set_process_option(option, enabled);
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

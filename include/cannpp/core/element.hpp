@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// What a buffer or view may hold: anything that survives a bytewise copy to a device.
 template <class T>
@@ -56,4 +56,4 @@ consteval ElementKind element_kind() {
 template <Element T>
 inline constexpr ElementType element_type{detail::element_kind<std::remove_const_t<T>>(), sizeof(T)};
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

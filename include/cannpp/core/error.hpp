@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <fmt/format.h>
 
 #include <atomic>
@@ -24,7 +26,7 @@ constexpr uint128 operator~(const uint128& value) {
 }  // namespace fmt::detail
 #endif
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// A public call, and the place in the user's code that made it.
 struct CallSite {
@@ -139,4 +141,4 @@ template <class... Values>
   detail::throw_formatted(format.get(), fmt::make_format_args(values...));
 }
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

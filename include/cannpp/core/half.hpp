@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <bit>
 #include <cstdint>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace detail {
 
 /// `value / 2^shift`, rounded to nearest even. Integer arithmetic, so the floating-point mode has no say.
@@ -70,4 +72,4 @@ class Half {
 using float16 = detail::Half<detail::Binary16>;
 using bfloat16 = detail::Half<detail::Brain16>;
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

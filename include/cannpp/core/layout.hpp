@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <limits>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// Where a tensor's elements lie, counted in elements. No offset inside a Layout overflows.
 class Layout {
@@ -79,4 +79,4 @@ class Layout {
   bool contiguous_ = true;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -1,6 +1,8 @@
 #pragma once
 
-namespace cannpp {
+#include <cannpp/core/version.hpp>
+
+namespace cannpp::inline CANNPP_ABI {
 
 /// What softmax makes of a row whose logits are all −inf.
 enum class MaskedRows {
@@ -8,4 +10,4 @@ enum class MaskedRows {
   zero,
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

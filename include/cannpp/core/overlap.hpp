@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The bytes that a tensor occupies.
 struct Footprint {
@@ -70,4 +70,4 @@ struct Footprint {
   return false;
 }
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <pthread.h>
 
 #include <atomic>
 #include <memory>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The one T of this process. It is never destroyed, so static objects may use it to the very end. A forked
 /// child gets a new one, because the parent's may be locked or may refer to threads that the child lacks.
@@ -46,4 +48,4 @@ class ProcessLocal {
   bool inherited_ = false;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

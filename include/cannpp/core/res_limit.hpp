@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <cstdint>
 #include <optional>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// A cap on the cores that operators use. A field that is left out sets no cap of its own.
 struct ResLimit {
@@ -36,4 +38,4 @@ struct CoreCount {
   friend bool operator==(CoreCount, CoreCount) = default;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

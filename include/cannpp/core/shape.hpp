@@ -11,7 +11,7 @@
 #include <source_location>
 #include <string>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 inline constexpr std::size_t max_rank = 8;
 
@@ -76,4 +76,12 @@ class Shape {
   return true;
 }
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI
+
+// A full specialisation, since <fmt/ranges.h> would otherwise lay claim to the type as well.
+template <>
+struct fmt::formatter<cannpp::Shape> : formatter<string_view> {
+  auto format(const cannpp::Shape& shape, format_context& context) const {
+    return formatter<string_view>::format(format_as(shape), context);
+  }
+};

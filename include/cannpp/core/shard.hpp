@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <atomic>
 #include <cstddef>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// State that threads would fight over is kept this many times, each copy on cache lines of its own.
 inline constexpr std::size_t shard_count = 8;
@@ -15,4 +17,4 @@ inline std::size_t own_shard() noexcept {
   return shard;
 }
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

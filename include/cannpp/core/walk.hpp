@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <span>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The order in which a kernel visits N tensors that broadcast to one shape. Axes that every tensor steps
 /// over evenly are merged, so contiguous tensors of any rank become one long run.
@@ -104,4 +104,4 @@ class Walk {
   std::array<Axis, max_rank> axes_;  // Innermost first.
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// One native allocation, and the last work that used it on each stream.
 class Block {
@@ -52,4 +52,4 @@ class Block {
   std::atomic<Use*> uses_{nullptr};
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -15,7 +15,7 @@
 #include <mutex>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// The state of a memory pool. Sizes are those of whole blocks, which are rounded up.
 struct MemoryStats {
@@ -179,4 +179,4 @@ class Pool {
 using BlockPtr = Pool::BlockPtr;
 
 }  // namespace detail
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <atomic>
 #include <cstdint>
 #include <map>
@@ -7,7 +9,7 @@
 #include <mutex>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The number of a piece of work on its stream.
 using Ticket = std::uint64_t;
@@ -86,4 +88,4 @@ class Timeline {
   Held held_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -8,7 +8,7 @@
 #include <cstddef>
 
 // Building blocks for an operator's `validate`. Each passes an optional tensor that was left out.
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 template <Backend B>
 void require_rank(const Operand<B>& tensor, std::size_t least) {
@@ -50,4 +50,4 @@ void require_dense_or_repeated_rows(const Operand<B>& tensor) {
   if (tensor.view != nullptr && tensor.view->layout().broadcast_stride(0) != 0) require_dense_rows(tensor);
 }
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

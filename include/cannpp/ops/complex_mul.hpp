@@ -10,7 +10,7 @@
 #include <concepts>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// w = u·v, or u·conj(v), element by element. u and v broadcast to the shape of w, and either may be w
 /// itself.
@@ -81,4 +81,4 @@ struct ComplexMul<std::complex<float>> {
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -9,7 +9,7 @@
 #include <concepts>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// The gradients of w = u·v on planes: gu = gw·conj(v) and gv = gw·conj(u). All ten tensors have one shape,
 /// and any output may be one of the inputs.
@@ -43,4 +43,4 @@ struct ComplexMulGrad {
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -13,7 +13,7 @@
 #include <mutex>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// A planned operator call, from `get_workspace_size`. It keeps its tensors and the core limit of that
 /// moment. Threads may share it, and it may be destroyed while its work is in flight.
@@ -97,7 +97,7 @@ class OpExecutor {
         refuse("it was planned for device {}, but the stream is on device {}", state_->device->id,
                lease.device->id);
       }
-      state_->bound->plan.launch(lease, workspace);
+      state_->bound->plan.launch(lease, workspace, site);
     });
   }
 
@@ -132,8 +132,9 @@ void run(const Stream<B>& stream, const ArgsOf<Op, B>& args, Where where = Where
   const CallSite site{Op::name, where};
   const detail::StreamLease<B>& lease = *detail::Internals::of(stream, "stream", site);
   lease.device->call(site, [&] {
-    detail::Plan<Op, B>{*lease.device, lease.device->cores(lease.stream), false, args}.launch(lease, nullptr);
+    detail::Plan<Op, B>{*lease.device, lease.device->cores(lease.stream), false, args}.launch(lease, nullptr,
+                                                                                              site);
   });
 }
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -11,7 +11,7 @@
 #include <optional>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// y = softmax((x + bias1) + bias2) over the last axis, computed in fp32. Each bias is optional and
 /// broadcasts to the shape of x. y may be x.
@@ -48,4 +48,4 @@ struct FusedBiasSoftmax {
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -12,7 +12,7 @@
 #include <cstddef>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// The gradient of attention's logits: g = grad_output·valuesᵀ and out = probs ⊙ (g − rowsum(probs ⊙ g)),
 /// computed in fp32. out may be probs. D may be 0, which makes g zero.
@@ -60,4 +60,4 @@ struct FusedSoftmaxGrad {
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// The arguments of Op on B. As a parameter type it deduces nothing, so a braced list can initialise it.
 template <class Op, Backend B>
@@ -48,4 +48,4 @@ concept RunsOn =
       kernel.launch(stream, workspace);
     };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -13,7 +13,7 @@
 #include <string>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// A validated call and its kernel. `args` must outlive it, and the caller has the device bound.
 template <class Op, Backend B>
@@ -32,14 +32,17 @@ class Plan {
   [[nodiscard]] std::size_t workspace_size() { return kernel_ ? kernel_->workspace_size() : 0; }
 
   /// Without `workspace`, the pool supplies one.
-  void launch(const StreamLease<B>& lease, const AnyView<B>* workspace) {
+  void launch(const StreamLease<B>& lease, const AnyView<B>* workspace, const CallSite& site) {
     if (workspace != nullptr) check_workspace(*workspace, lease.device->id);
     if (!kernel_) return;
-    Submission<B> submission{lease, operands_};
     // Kernels rely on alignment. A workspace without it is as good as none.
-    const bool usable = workspace != nullptr && workspace->footprint().begin() % allocation_alignment == 0;
-    kernel_->launch(lease.stream.native(),
-                    usable ? submission.use(*workspace) : submission.reserve(workspace_size()));
+    const bool usable = workspace != nullptr && workspace_size() > 0 &&
+                        workspace->footprint().begin() % allocation_alignment == 0;
+    submit<B>(lease, {WorkKind::op, site, operands_, usable ? workspace : nullptr},
+              [&](Submission<B>& submission) {
+                kernel_->launch(lease.stream.native(),
+                                usable ? workspace->native() : submission.reserve(workspace_size()));
+              });
   }
 
  private:
@@ -85,4 +88,4 @@ void check_same_shapes(Operands<B> planned, Operands<B> rebound) {
   }
 }
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

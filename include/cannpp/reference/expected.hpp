@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-namespace cannpp::reference {
+namespace cannpp::inline CANNPP_ABI::reference {
 
 /// A row-major tensor on the host, widened to float64.
 template <class Value>
@@ -111,4 +111,4 @@ struct Expected {
   }
 };
 
-}  // namespace cannpp::reference
+}  // namespace cannpp::inline CANNPP_ABI::reference

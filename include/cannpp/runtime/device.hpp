@@ -13,7 +13,7 @@
 #include <source_location>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// The default argument through which a call learns the user's file and line.
 using Where = std::source_location;
@@ -110,4 +110,4 @@ class Device {
   std::shared_ptr<const detail::DeviceShares<B>> shares_;  // Null in a handle that a stream or view gave.
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

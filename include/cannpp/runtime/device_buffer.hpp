@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <type_traits>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// Uninitialised device memory from the device's pool. Destroying it never blocks, on any thread: the memory
 /// lasts until its views and the work queued on it are gone.
@@ -79,4 +79,4 @@ class DeviceBuffer {
   TensorView<T, B> whole_;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -11,7 +11,7 @@
 #include <mutex>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace detail {
 
 /// A native event and its latest record. Thread-safe; callers have the device bound.
@@ -149,4 +149,4 @@ template <Backend B>
   });
 }
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

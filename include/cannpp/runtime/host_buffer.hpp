@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// A copyable part of a HostBuffer, which keeps the buffer's memory alive. It is a contiguous range.
 template <Element T, Backend B>
@@ -86,4 +86,4 @@ class HostBuffer {
   AnyView<B> whole_;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

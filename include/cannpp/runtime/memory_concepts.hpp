@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace detail {
 
 template <class Memory, class B>
@@ -75,4 +75,4 @@ struct MemoryUse {
   bool writable;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

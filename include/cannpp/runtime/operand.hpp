@@ -10,7 +10,7 @@
 #include <span>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 enum class Access {
   read,
@@ -93,4 +93,4 @@ void check_overlap(Operands<B> operands) {
 }
 
 }  // namespace detail
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace detail {
 
 /// Stands in for the native store on a backend that has none.
@@ -43,4 +43,4 @@ void set_process_option(ProcessOption option, bool enabled, Where where = Where:
   });
 }
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -10,7 +10,7 @@
 
 #include <optional>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// Sets a limit on a device or stream, and restores what was there before when it ends. The limit holds for
 /// all threads, and for operators planned meanwhile even if they run later.
@@ -47,4 +47,4 @@ class [[nodiscard]] ResLimitScope {
   detail::DevicePtr<B> device_;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

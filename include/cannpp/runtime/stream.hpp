@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// An in-order, asynchronous queue of work. Threads may share one. Destroying it waits for its work, and
 /// gives a failure that nobody has seen to the error handler.
@@ -63,8 +63,9 @@ class Stream {
   template <CopyableMemory<B> Source, CopyableMemory<B> Target>
     requires WritableFrom<Target, Source>
   void copy(Source&& src, Target&& dst, Where where = Where::current()) const {
-    call({"Stream::copy", where}, [&] {
-      queue_copy(src, dst);
+    const CallSite site{"Stream::copy", where};
+    call(site, [&] {
+      queue_copy(src, dst, site);
       wait_and_report();
     });
   }
@@ -73,16 +74,18 @@ class Stream {
   template <TrackedMemory<B> Source, TrackedMemory<B> Target>
     requires WritableFrom<Target, Source>
   void copy_async(Source&& src, Target&& dst, Where where = Where::current()) const {
-    call({"Stream::copy_async", where}, [&] { queue_copy(src, dst); });
+    const CallSite site{"Stream::copy_async", where};
+    call(site, [&] { queue_copy(src, dst, site); });
   }
 
   /// Asynchronous.
   template <TrackedMemory<B> Target>
     requires(WritableMemory<Target> && sizeof(detail::ElementOf<Target>) <= max_fill_size)
   void fill(Target&& dst, const detail::ElementOf<Target>& value, Where where = Where::current()) const {
-    call({"Stream::fill", where}, [&] {
+    const CallSite site{"Stream::fill", where};
+    call(site, [&] {
       detail::queue_fill<B>(*state_, detail::endpoint<B>("dst", dst, Access::write, state_->device->id),
-                            std::as_bytes(std::span{&value, 1}));
+                            std::as_bytes(std::span{&value, 1}), site);
     });
   }
 
@@ -91,7 +94,10 @@ class Stream {
   template <class Function>
     requires std::invocable<std::decay_t<Function>&>
   void launch_host(Function&& function, Where where = Where::current()) const {
-    call({"Stream::launch_host", where}, [&] {
+    const CallSite site{"Stream::launch_host", where};
+    call(site, [&] {
+      const detail::Work<B> work{WorkKind::host_function, site};
+      const detail::Observed<B> observed{*state_, work};
       auto& stream = state_->stream;
       auto queued = std::make_shared<detail::HostFunction<B, std::decay_t<Function>>>(
           stream, std::forward<Function>(function), where);
@@ -107,7 +113,8 @@ class Stream {
   decltype(auto) submit_native(const std::vector<MemoryUse<B>>& reads,
                                const std::vector<MemoryUse<B>>& writes, Function&& function,
                                Where where = Where::current()) const {
-    return call({"Stream::submit_native", where}, [&]() -> decltype(auto) {
+    const CallSite site{"Stream::submit_native", where};
+    return call(site, [&]() -> decltype(auto) {
       std::vector<Operand<B>> operands;
       operands.reserve(reads.size() + writes.size());
       for (const MemoryUse<B>& use : reads)
@@ -117,8 +124,9 @@ class Stream {
         operands.push_back({"an entry of writes", &use.view, Access::write});
       }
       detail::check_usable<B>(operands, state_->device->id);
-      const detail::Submission<B> submission{*state_, operands};
-      return std::forward<Function>(function)(state_->stream.native());
+      return detail::submit<B>(*state_, {WorkKind::native, site, operands}, [&](Scratch&) -> decltype(auto) {
+        return std::forward<Function>(function)(state_->stream.native());
+      });
     });
   }
 
@@ -194,13 +202,13 @@ class Stream {
 
   void wait_and_report() const { state_->stream.throw_failure(state_->stream.wait()); }
 
-  void queue_copy(auto& src, auto& dst) const {
+  void queue_copy(auto& src, auto& dst, const CallSite& site) const {
     const int device_id = state_->device->id;
     const auto from = detail::endpoint<B>("src", src, Access::read, device_id);
-    detail::queue_copy<B>(*state_, from, detail::endpoint<B>("dst", dst, Access::write, device_id));
+    detail::queue_copy<B>(*state_, from, detail::endpoint<B>("dst", dst, Access::write, device_id), site);
   }
 
   std::unique_ptr<Handle> state_;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

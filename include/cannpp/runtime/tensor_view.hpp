@@ -18,7 +18,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// A view whose element type is known at run time; every TensorView is one. It is cheap to copy and keeps its
 /// buffer's memory alive. A view that was moved from is empty, and calls refuse it.
@@ -130,4 +130,4 @@ class TensorView : public AnyView<B> {
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace ascend {
 namespace detail {
 
@@ -127,4 +127,4 @@ class Kernel<ascend::Aclnn<phase_one, phase_two, Outputs>, Ascend> : ascend::det
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -15,7 +15,7 @@
 #include <utility>
 
 // From the C signature of a GetWorkspaceSize function to the C++ types of its arguments.
-namespace cannpp::ascend {
+namespace cannpp::inline CANNPP_ABI::ascend {
 
 /// The positions, from 0, of the tensors and tensor lists that an operator writes.
 template <std::size_t... positions>
@@ -114,4 +114,4 @@ using ArgumentsOf = typename decltype(pack_for<Signature<Function>, Rule>(
     std::make_index_sequence<Signature<Function>::arity>{}))::type;
 
 }  // namespace detail
-}  // namespace cannpp::ascend
+}  // namespace cannpp::inline CANNPP_ABI::ascend

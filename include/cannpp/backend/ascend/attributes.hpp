@@ -22,7 +22,7 @@
 
 // The host values that an aclnn operator takes. Each keeps a copy, since an executor may have to plan again,
 // and std::nullopt stands for one that the operator lets its caller leave out.
-namespace cannpp::ascend {
+namespace cannpp::inline CANNPP_ABI::ascend {
 
 /// An aclScalar of the value's own type.
 class Scalar {
@@ -118,4 +118,4 @@ class List {
   bool absent_ = false;
 };
 
-}  // namespace cannpp::ascend
+}  // namespace cannpp::inline CANNPP_ABI::ascend

@@ -19,7 +19,7 @@
 #include <string_view>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 /// One Ascend NPU, through CANN's runtime. It works in the device's default context, as torch_npu does, so a
 /// borrowed stream must belong to that context.
@@ -207,4 +207,4 @@ class Ascend {
 
 static_assert(KeepsLimits<Ascend> && KeepsOptions<Ascend>);
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -15,7 +15,7 @@
 #include <tuple>
 #include <utility>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 using PhaseTwo = aclnnStatus (*)(void* workspace, std::uint64_t bytes, aclOpExecutor* executor,
                                  aclrtStream stream);
@@ -136,4 +136,4 @@ class Call {
   std::unique_ptr<aclOpExecutor, DestroyExecutor> executor_;
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

@@ -9,7 +9,7 @@
 #include <memory>
 #include <optional>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// Initialises CANN unless the application has. Nothing here ever finalises it: that would pull it from under
 /// its other users, and CANN advises against doing so from a destructor.
@@ -123,4 +123,4 @@ inline void synchronize_stream(aclrtStream stream) {
   check(aclrtSynchronizeStream(stream), "aclrtSynchronizeStream");
 }
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

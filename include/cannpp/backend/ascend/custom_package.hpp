@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// An operator of the custom package. All its arguments are tensors.
 class CustomOperator {
@@ -125,4 +125,4 @@ class CustomPackage {
   std::map<std::string, std::optional<CustomOperator>, std::less<>> operators_;
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

@@ -8,7 +8,7 @@
 #include <bit>
 #include <cstddef>
 
-namespace cannpp::ascend {
+namespace cannpp::inline CANNPP_ABI::ascend {
 
 /// ACL_DT_UNDEFINED for a type that CANN does not know.
 [[nodiscard]] constexpr aclDataType data_type(ElementType type) noexcept {
@@ -40,4 +40,4 @@ namespace cannpp::ascend {
 template <class T>
 concept AclElement = Element<T> && data_type(element_type<T>) != ACL_DT_UNDEFINED;
 
-}  // namespace cannpp::ascend
+}  // namespace cannpp::inline CANNPP_ABI::ascend

@@ -15,7 +15,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// What aclCreateTensor takes beyond an address and a layout.
 struct TensorFormat {
@@ -168,4 +168,4 @@ inline aclTensor* describe(Descriptors& descriptors, const std::optional<Tensor>
   return tensor ? describe(descriptors, *tensor) : descriptors.no_tensor();
 }
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

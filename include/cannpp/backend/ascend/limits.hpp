@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// Both counts, from one of CANN's three getters.
 template <class Getter, class... Target>
@@ -152,4 +152,4 @@ class Planner {
   std::vector<PrivateStream> idle_;
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

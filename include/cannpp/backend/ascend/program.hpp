@@ -16,7 +16,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// A sequence of aclnn calls, planned together and launched any number of times. Its workspace holds the
 /// temporary tensors, followed by room that each call in turn has for itself.
@@ -104,4 +104,4 @@ class Program {
   std::size_t call_bytes_ = 0;
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

@@ -12,7 +12,7 @@
 #include <string>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace ascend {
 
 /// How one of the library's operators runs on the NPU.
@@ -135,4 +135,4 @@ class Kernel<ascend::Via<Op, required>, Ascend> : public ascend::detail::RoutedK
       : ascend::detail::RoutedKernel<Op>{context, args, required} {}
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

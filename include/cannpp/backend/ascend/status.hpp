@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace cannpp::ascend {
+namespace cannpp::inline CANNPP_ABI::ascend {
 namespace detail {
 
 /// CANN's text for this thread's failures. Reading clears it; left unread, it would end up in a later Error.
@@ -53,4 +53,4 @@ inline void check(int status, std::string_view call) {
   }
 }
 
-}  // namespace cannpp::ascend
+}  // namespace cannpp::inline CANNPP_ABI::ascend

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <string_view>
 
-namespace cannpp::ascend {
+namespace cannpp::inline CANNPP_ABI::ascend {
 
 /// The name that CANN's headers give a status code of the runtime or of aclnn. The rarer ones have none here.
 [[nodiscard]] constexpr std::string_view status_name(int code) noexcept {
@@ -85,4 +87,4 @@ namespace cannpp::ascend {
   return {};
 }
 
-}  // namespace cannpp::ascend
+}  // namespace cannpp::inline CANNPP_ABI::ascend

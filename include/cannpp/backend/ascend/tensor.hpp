@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// aclCreateTensor needs its data on a multiple of this many bytes.
 inline constexpr std::size_t tensor_alignment = 32;
@@ -71,4 +71,4 @@ inline std::int64_t outer_size(const Shape& shape, std::size_t kept) noexcept {
   return size;
 }
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

@@ -14,7 +14,7 @@
 #include <string_view>
 #include <type_traits>
 
-namespace cannpp::ascend {
+namespace cannpp::inline CANNPP_ABI::ascend {
 
 /// A tensor whose data type and format are known only at run time, in CANN's own terms.
 struct AnyTensor {
@@ -92,4 +92,4 @@ class TensorArgument {
   std::shared_ptr<const AnyTensor> any_;
 };
 
-}  // namespace cannpp::ascend
+}  // namespace cannpp::inline CANNPP_ABI::ascend

@@ -16,7 +16,7 @@
 #include <cstdint>
 #include <span>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// Copies and fills on one stream, by calls that every release from 8.5 accepts. aclrtMemcpyAsync alone would
 /// not do: before 9.1 it wants both addresses 64-byte aligned, and it never copies from host to host.
@@ -134,4 +134,4 @@ class Transfers {
   Scratch& scratch_;
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

@@ -22,7 +22,7 @@
 #include <string_view>
 #include <utility>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace cpu {
 
 /// Cpu's native event: the latest of its records. Thread-safe.
@@ -165,4 +165,4 @@ class Cpu {
 
 static_assert(Backend<Cpu> && StopsOnFailure<Cpu> && FinishesInline<Cpu>);
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

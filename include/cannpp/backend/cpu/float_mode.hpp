@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cannpp/core/version.hpp>
+
 #include <cfenv>
 #include <cstdint>
 
-namespace cannpp::cpu::detail {
+namespace cannpp::inline CANNPP_ABI::cpu::detail {
 
 /// Puts this thread in the default floating-point mode and afterwards back, so that a result does not depend
 /// on whether it was computed by an application thread that flushes subnormals or rounds another way.
@@ -39,4 +41,4 @@ class DefaultFloatMode {
   std::fenv_t saved_;
 };
 
-}  // namespace cannpp::cpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cannpp::cpu {
+namespace cannpp::inline CANNPP_ABI::cpu {
 
 enum class InstructionSet { baseline, avx2, avx512, avx512_bf16, neon };
 
@@ -62,4 +62,4 @@ inline InstructionSet configured_instruction_set() {
   refuse("CANNPP_CPU_ISA is {:?}, but this machine offers:{}", text, offered);
 }
 
-}  // namespace cannpp::cpu
+}  // namespace cannpp::inline CANNPP_ABI::cpu

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::cpu {
+namespace cannpp::inline CANNPP_ABI::cpu {
 
 using cannpp::detail::divide_up;
 using cannpp::detail::round_up;
@@ -159,4 +159,4 @@ template <class Body>
 concept JobBody = std::is_nothrow_invocable_v<const Body&, Share&> && std::is_trivially_copyable_v<Body> &&
                   sizeof(Body) <= max_body_size && alignof(Body) <= alignof(std::max_align_t);
 
-}  // namespace cannpp::cpu
+}  // namespace cannpp::inline CANNPP_ABI::cpu

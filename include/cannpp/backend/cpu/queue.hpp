@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::cpu {
+namespace cannpp::inline CANNPP_ABI::cpu {
 
 /// Cpu's native stream. Any thread may call any function.
 ///
@@ -328,4 +328,4 @@ class Queue final : public detail::ThreadPool::Source {
   std::thread host_thread_;
 };
 
-}  // namespace cannpp::cpu
+}  // namespace cannpp::inline CANNPP_ABI::cpu

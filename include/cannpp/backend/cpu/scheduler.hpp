@@ -13,7 +13,7 @@
 #include <mutex>
 #include <vector>
 
-namespace cannpp::cpu::detail {
+namespace cannpp::inline CANNPP_ABI::cpu::detail {
 
 /// The thread pool and the queues that it serves, shared by all open devices. Thread-safe.
 class Scheduler {
@@ -73,4 +73,4 @@ class Scheduler {
   ThreadPool pool_{machine};  // Last, so that its workers stop before the queues go.
 };
 
-}  // namespace cannpp::cpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail

@@ -19,7 +19,7 @@
 #include <utility>
 
 // What the environment and the machine allow.
-namespace cannpp::cpu {
+namespace cannpp::inline CANNPP_ABI::cpu {
 
 inline constexpr std::size_t max_devices = 64;
 inline constexpr std::size_t max_threads = 1024;
@@ -148,4 +148,4 @@ struct Machine {
   }
 };
 
-}  // namespace cannpp::cpu
+}  // namespace cannpp::inline CANNPP_ABI::cpu

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::cpu {
+namespace cannpp::inline CANNPP_ABI::cpu {
 
 class Queue;
 
@@ -136,4 +136,4 @@ class FailureSpan {
 };
 
 }  // namespace detail
-}  // namespace cannpp::cpu
+}  // namespace cannpp::inline CANNPP_ABI::cpu

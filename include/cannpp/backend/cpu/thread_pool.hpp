@@ -17,7 +17,7 @@
 #include <thread>
 #include <vector>
 
-namespace cannpp::cpu {
+namespace cannpp::inline CANNPP_ABI::cpu {
 
 inline constexpr std::size_t max_streams = 4096;
 
@@ -195,4 +195,4 @@ class ThreadPool {
 };
 
 }  // namespace detail
-}  // namespace cannpp::cpu
+}  // namespace cannpp::inline CANNPP_ABI::cpu

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// Device and pinned memory for the pools. Thread-safe; callers have the device bound.
 ///
@@ -70,4 +70,4 @@ class Allocator {
   std::vector<Block> retired_;
 };
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -16,7 +16,7 @@
 #include <span>
 #include <string_view>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace gpu::detail {
 
 /// One opened GPU. Users know it as `Cuda`.
@@ -167,4 +167,4 @@ class Cuda : public gpu::detail::Runtime {
 
 static_assert(Backend<Cuda> && ChecksBorrowedStreams<Cuda>);
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -6,7 +6,7 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// A device's primary context, which is the one that the CUDA runtime and its other users work in.
 ///
@@ -78,4 +78,4 @@ class PrimaryContext {
   CUcontext context_ = nullptr;
 };
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstddef>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// The host functions queued on all devices. Thread-safe.
 ///
@@ -40,4 +40,4 @@ class HostCalls {
   void (*run_)(void*) = run;
 };
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

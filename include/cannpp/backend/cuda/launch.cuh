@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 using cannpp::detail::divide_up;
 using cannpp::detail::round_up;
@@ -50,4 +50,4 @@ void launch(cudaStream_t stream, Grid grid, decltype(problem_of(Function)) probl
         "cudaLaunchKernel");
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

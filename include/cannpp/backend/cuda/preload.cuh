@@ -7,7 +7,7 @@
 
 #include <atomic>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// Loads the program's kernels onto one device ahead of their use. Thread-safe.
 ///
@@ -62,4 +62,4 @@ auto preloaded() noexcept {
   return &launch<Function>;
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

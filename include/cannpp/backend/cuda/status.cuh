@@ -9,7 +9,7 @@
 static_assert(CUDART_VERSION >= 12080, "cannpp needs CUDA 12.8 or newer");
 
 // Not `cannpp::cuda`, which after `using namespace cannpp` would make NVIDIA's own `cuda::` ambiguous.
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// Whether the context is beyond use after this error.
 constexpr bool is_sticky(cudaError_t status) noexcept {
@@ -73,4 +73,4 @@ inline void check_release(cudaError_t status, std::string_view call) {
   dismiss(status);
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <span>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// Asynchronous. Pinned memory has the same address on the device, so `dst` may be in either space.
 template <ByteSource Source>
@@ -47,4 +47,4 @@ inline void copy(cudaStream_t stream, const MemoryRegion& src, const MemoryRegio
   check(cudaMemcpyAsync(dst.data, src.data, dst.bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync");
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The memory that a buffer and its views share: a block from the pool, or the application's own.
 template <Backend B>
@@ -27,4 +27,4 @@ struct Allocation {
   const std::shared_ptr<const void> owner;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

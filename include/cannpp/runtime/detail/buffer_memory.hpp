@@ -15,7 +15,7 @@
 #include <memory>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// A number of elements. Any integer converts to it, also inside braces, where a signed one would narrow.
 struct Count {
@@ -62,4 +62,4 @@ AnyView<B> part_of(const AnyView<B>& whole, const Shape& shape, const Shape* str
   });
 }
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -12,7 +12,7 @@
 #include <mutex>
 #include <string_view>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 template <Backend B>
 using DevicePtr = std::shared_ptr<DeviceState<B>>;
@@ -82,4 +82,4 @@ class DeviceRegistry {
   std::map<int, Slot> slots_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

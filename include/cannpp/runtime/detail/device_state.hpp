@@ -5,6 +5,7 @@
 #include <cannpp/memory/pool.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
 #include <cannpp/runtime/detail/limit_slot.hpp>
+#include <cannpp/runtime/detail/observer.hpp>
 #include <cannpp/runtime/detail/stream_table.hpp>
 
 #include <concepts>
@@ -16,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// True while this thread runs a user's host function.
 inline thread_local bool inside_host_function = false;
@@ -56,6 +57,7 @@ class DeviceState {
   const DeviceProperties properties;
   LimitSlot limit;
   StreamTable<B> streams;
+  Observers<B> observers;
 
   [[nodiscard]] bool inherited() const noexcept { return inherited_; }
 
@@ -188,4 +190,4 @@ class DeviceState {
   std::vector<std::weak_ptr<DeviceState>> peers_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

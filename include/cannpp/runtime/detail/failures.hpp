@@ -11,7 +11,7 @@
 #include <optional>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The first asynchronous failure on a stream that the user has not been told of. Thread-safe.
 class PendingFailure {
@@ -86,4 +86,4 @@ class DeviceHealth {
   std::optional<DeviceLost> fault_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

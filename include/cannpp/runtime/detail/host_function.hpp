@@ -11,7 +11,7 @@
 #include <source_location>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// A user's host function on its way through a stream. The stream's timeline owns it, so that its captures
 /// are released by a later call and never inside the runtime's callback.
@@ -50,4 +50,4 @@ class HostFunction final : public HostCall {
   std::source_location where_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The one friend of the public handles, through which the library's parts reach each other's state.
 struct Internals {
@@ -40,4 +40,4 @@ struct Internals {
   }
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The limit set on one device or stream, and the scopes open on it. Thread-safe; reading takes no lock.
 class LimitSlot {
@@ -118,4 +118,4 @@ class LimitSlot {
   std::vector<Scope> scopes_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

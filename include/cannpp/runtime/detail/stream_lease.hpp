@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// One counted handle on a stream, which keeps the stream and its device open.
 template <Backend B>
@@ -68,4 +68,4 @@ class ThreadStream {
   static inline thread_local StreamLease<B>* used = nullptr;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// What the front end knows about one native stream. Thread-safe; callers have the device bound.
 ///
@@ -258,4 +258,4 @@ class StreamState {
   std::vector<EventPtr> spare_events_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// A device's streams, with one state per native stream however many handles name it. Thread-safe; callers
 /// have the device bound.
@@ -214,4 +214,4 @@ class StreamTable {
   std::array<Bucket, 1 << bucket_bits> buckets_;
 };
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

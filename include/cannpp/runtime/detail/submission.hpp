@@ -4,20 +4,21 @@
 #include <cannpp/memory/pool.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/stream_lease.hpp>
+#include <cannpp/runtime/detail/work.hpp>
 #include <cannpp/runtime/operand.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <utility>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// Surrounds the backend call that queues a piece of work. When it ends, the work's memory is bound to the
 /// stream's timeline; also after an exception, since part of the work may have been queued by then.
 template <Backend B>
 class Submission final : public Scratch {
  public:
-  Submission(const StreamLease<B>& lease, Operands<B> operands) noexcept
-      : lease_{lease}, operands_{operands} {}
+  Submission(const StreamLease<B>& lease, const Work<B>& work) noexcept : lease_{lease}, work_{work} {}
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;
 
@@ -26,10 +27,10 @@ class Submission final : public Scratch {
       if (lease_.device->backend.stream_idle(lease_.stream.native())) return;
     }
     ticket_ = lease_.stream.timeline.issue();
-    for (const Operand<B>& operand : operands_) {
+    for (const Operand<B>& operand : work_.operands) {
       if (operand.view != nullptr) keep_alive(*operand.view);
     }
-    if (workspace_ != nullptr) keep_alive(*workspace_);
+    if (work_.workspace != nullptr) keep_alive(*work_.workspace);
     if (scratch_) {
       scratch_->stamp(lease_.stream.timeline, ticket_);
       lease_.stream.keep_workspace(std::move(scratch_));
@@ -50,12 +51,6 @@ class Submission final : public Scratch {
     return scratch_->data();
   }
 
-  /// A workspace of the user's.
-  void* use(const AnyView<B>& workspace) noexcept {
-    workspace_ = &workspace;
-    return workspace.native();
-  }
-
  private:
   void keep_alive(const AnyView<B>& view) {
     Timeline& timeline = lease_.stream.timeline;
@@ -73,11 +68,18 @@ class Submission final : public Scratch {
   }
 
   const StreamLease<B>& lease_;
-  Operands<B> operands_;
-  const AnyView<B>* workspace_ = nullptr;
+  const Work<B>& work_;
   BlockPtr scratch_;
   Ticket ticket_ = 0;
   bool holds_more_ = false;
 };
 
-}  // namespace cannpp::detail
+/// The one way by which a user's work reaches a stream: `queue` makes the backend's call.
+template <Backend B, std::invocable<Submission<B>&> Queue>
+decltype(auto) submit(const StreamLease<B>& lease, const Work<B>& work, const Queue& queue) {
+  const Observed<B> observed{lease, work};
+  Submission<B> submission{lease, work};
+  return queue(submission);
+}
+
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -15,7 +15,7 @@
 #include <span>
 #include <string_view>
 
-namespace cannpp::detail {
+namespace cannpp::inline CANNPP_ABI::detail {
 
 /// The memory at one end of a copy or fill.
 template <Backend B>
@@ -51,7 +51,8 @@ Endpoint<B> endpoint(std::string_view name, Memory& memory, Access access, int d
 }
 
 template <Backend B>
-void queue_copy(const StreamLease<B>& lease, const Endpoint<B>& src, const Endpoint<B>& dst) {
+void queue_copy(const StreamLease<B>& lease, const Endpoint<B>& src, const Endpoint<B>& dst,
+                const CallSite& site) {
   const std::array operands{src.operand, dst.operand};
   const int device = lease.device->id;
   const bool peer_copy = src.region.space == MemorySpace::device && dst.region.space == MemorySpace::device &&
@@ -65,17 +66,20 @@ void queue_copy(const StreamLease<B>& lease, const Endpoint<B>& src, const Endpo
   if (const std::size_t distance = from < to ? to - from : from - to; distance < src.region.bytes) {
     refuse("dst overlaps src: they hold {} bytes and start {} apart", src.region.bytes, distance);
   }
-  Submission<B> submission{lease, operands};
-  lease.device->backend.copy(lease.stream.native(), src.region, dst.region, submission);
+  submit<B>(lease, {WorkKind::copy, site, operands, nullptr, dst.region.bytes}, [&](Scratch& scratch) {
+    lease.device->backend.copy(lease.stream.native(), src.region, dst.region, scratch);
+  });
 }
 
 template <Backend B>
-void queue_fill(const StreamLease<B>& lease, const Endpoint<B>& dst, std::span<const std::byte> pattern) {
+void queue_fill(const StreamLease<B>& lease, const Endpoint<B>& dst, std::span<const std::byte> pattern,
+                const CallSite& site) {
   const std::array operands{dst.operand};
   check_usable<B>(operands, lease.device->id);
   if (dst.count == 0) return;
-  Submission<B> submission{lease, operands};
-  lease.device->backend.fill(lease.stream.native(), dst.region, pattern, submission);
+  submit<B>(lease, {WorkKind::fill, site, operands, nullptr, dst.region.bytes}, [&](Scratch& scratch) {
+    lease.device->backend.fill(lease.stream.native(), dst.region, pattern, scratch);
+  });
 }
 
-}  // namespace cannpp::detail
+}  // namespace cannpp::inline CANNPP_ABI::detail

@@ -11,7 +11,7 @@
 #include <cstdint>
 
 // What the two custom softmax operators have in common.
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// The four axes that they insist on: leading ones are merged, or added.
 inline Shape four_axes(const Shape& shape) noexcept {
@@ -36,4 +36,4 @@ Obstacle obstacle_in_logits(const Shape& logits) noexcept {
   return std::same_as<T, bfloat16> && reported ? "its bf16 results are reported corrupt for this shape" : "";
 }
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

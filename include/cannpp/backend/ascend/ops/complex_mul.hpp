@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 /// aclnnMul wants an output of exactly the shape that its inputs broadcast to.
 inline Tensor reaching(const Shape& shape, const Tensor& factor, const Tensor& other) {
@@ -138,4 +138,4 @@ struct Recipe<ComplexMulGrad<float>> {
   }
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

@@ -15,7 +15,7 @@
 #include <limits>
 #include <optional>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 template <Real T>
 struct Recipe<FusedBiasSoftmax<T>> {
@@ -106,4 +106,4 @@ struct Recipe<FusedBiasSoftmax<T>> {
   }
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

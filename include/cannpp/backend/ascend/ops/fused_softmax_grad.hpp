@@ -11,7 +11,7 @@
 #include <concepts>
 #include <cstdint>
 
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 template <Real T>
 struct Recipe<FusedSoftmaxGrad<T>> {
@@ -77,4 +77,4 @@ struct Recipe<FusedSoftmaxGrad<T>> {
   }
 };
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

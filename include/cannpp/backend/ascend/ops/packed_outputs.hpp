@@ -17,7 +17,7 @@
 // behind the first, whatever their descriptors say; the oldest follows the descriptors; one between them
 // loses all but the first, under the same names as the newest. Planes that lie one behind the other satisfy
 // the first two, and a trial finds the third.
-namespace cannpp::ascend::detail {
+namespace cannpp::inline CANNPP_ABI::ascend::detail {
 
 template <std::size_t count>
 using Planes = std::array<Tensor, count>;
@@ -103,4 +103,4 @@ Obstacle packed_obstacle(const CustomContext& context, const Planes<in>& inputs,
   return "the installed revision loses outputs";
 }
 
-}  // namespace cannpp::ascend::detail
+}  // namespace cannpp::inline CANNPP_ABI::ascend::detail

@@ -10,7 +10,7 @@
 #include <concepts>
 #include <cstddef>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace cpu::detail {
 
 /// For an Op that lists its inputs first and its outputs last.
@@ -68,4 +68,4 @@ class Kernel<ComplexMulGrad<T>, Cpu> : public cpu::detail::ComplexKernel<Complex
   using cpu::detail::ComplexKernel<ComplexMulGrad<T>, 6, 4>::ComplexKernel;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <limits>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 template <Real T>
 class Kernel<FusedBiasSoftmax<T>, Cpu> : public cpu::detail::VectorKernel<cpu::detail::SoftmaxProblem<T>> {
@@ -81,4 +81,4 @@ class Kernel<FusedBiasSoftmax<T>, Cpu> : public cpu::detail::VectorKernel<cpu::d
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

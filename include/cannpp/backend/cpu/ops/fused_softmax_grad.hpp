@@ -6,7 +6,7 @@
 
 #include <cstddef>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 
 template <Real T>
 class Kernel<FusedSoftmaxGrad<T>, Cpu>
@@ -56,4 +56,4 @@ class Kernel<FusedSoftmaxGrad<T>, Cpu>
   }
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -9,7 +9,7 @@
 #include <concepts>
 #include <cstddef>
 
-namespace cannpp::cpu::detail {
+namespace cannpp::inline CANNPP_ABI::cpu::detail {
 
 /// What the four operators' kernels share: a problem, the vector code that solves it, and its split.
 template <class Problem>
@@ -59,4 +59,4 @@ inline bool should_bypass_cache(const Cpu& backend, cannpp::detail::Operands<Cpu
   return true;
 }
 
-}  // namespace cannpp::cpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail

@@ -1,6 +1,6 @@
 // g = grad_output·valuesᵀ for a block of rows: the operands' layout in scratch memory, and the register tile.
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 HWY_INLINE void transpose(Vector (&rows)[lanes]) {
   CANNPP_UNROLL
@@ -210,4 +210,4 @@ class BlockProduct {
   bool has_subnormal_ = false;
 };
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

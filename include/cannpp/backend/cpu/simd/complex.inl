@@ -1,6 +1,6 @@
 // The complex products. They differ in their formula alone, which the number of tensors selects.
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 /// (ar + i·ai)(br + i·bi), into `product[0]` and `product[1]`.
 HWY_INLINE void multiply_planes(Vector ar, Vector ai, Vector br, Vector bi, Vector* product) {
@@ -113,4 +113,4 @@ void multiply_complex(const ComplexProblem<Inputs, Outputs>& problem, void* /*wo
   if (problem.bypass_cache) hwy::FlushStream();
 }
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

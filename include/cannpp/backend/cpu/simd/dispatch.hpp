@@ -67,7 +67,7 @@ static_assert(HWY_MAJOR * 100 + HWY_MINOR >= 102, "cannpp needs Highway 1.2 or n
 #undef HWY_TARGET_INCLUDE
 #undef CANNPP_UNROLL
 
-namespace cannpp::cpu::detail {
+namespace cannpp::inline CANNPP_ABI::cpu::detail {
 
 /// Calls `pick` with the tag of one instruction set's code for elements of type T.
 template <class T, class Pick>
@@ -86,4 +86,4 @@ auto with_target([[maybe_unused]] InstructionSet set, const Pick& pick) noexcept
 #endif
 }
 
-}  // namespace cannpp::cpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail

@@ -1,6 +1,6 @@
 // The exponential of softmax.
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 /// Replaces each t ≤ 0 by exp(t), within 4e-7. NaN stays NaN.
 ///
@@ -51,4 +51,4 @@ HWY_INLINE void exponentiate(Vector (&t)[Count]) {
   }
 }
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

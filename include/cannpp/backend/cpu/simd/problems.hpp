@@ -9,7 +9,7 @@
 #include <limits>
 
 // What a plan tells its vector code. These are plain values, which a stream copies into its queue.
-namespace cannpp::cpu::detail {
+namespace cannpp::inline CANNPP_ABI::cpu::detail {
 
 using cannpp::detail::Walk;
 
@@ -101,4 +101,4 @@ struct SoftmaxGradProblem {
   }
 };
 
-}  // namespace cannpp::cpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail

@@ -1,6 +1,6 @@
 // FusedBiasSoftmax: how a thread feeds its share of the rows through the pipeline.
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 /// Reads and writes memory once. Rows wider than a tile have their two buffers in `workspace`.
 template <class T>
@@ -119,4 +119,4 @@ void softmax_long_rows(const SoftmaxProblem<T>& problem, void* workspace, Share&
   if (problem.bypass_cache) hwy::FlushStream();
 }
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

@@ -2,7 +2,7 @@
 // matrix product tile by tile. Between the tiles it writes out the block before, whose sums are complete by
 // then, so that memory is busy while the multipliers are.
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 template <class T>
 class GradientPipeline {
@@ -158,4 +158,4 @@ void softmax_grad_blocks(const SoftmaxGradProblem<T>& problem, void* workspace, 
   if (problem.bypass_cache) hwy::FlushStream();
 }
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

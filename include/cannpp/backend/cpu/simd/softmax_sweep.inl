@@ -4,7 +4,7 @@
 // write them out normalised. The first and last wait for memory and the second for arithmetic, so one sweep
 // runs all three at once, on three different rows. How a row is summed depends on its width alone.
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 /// `count` evenly spaced rows at one stage. A stage with no rows is skipped.
 struct Batch {
@@ -175,4 +175,4 @@ HWY_NOINLINE void advance(const SoftmaxProblem<T>& problem, Pipeline& pipeline, 
   std::swap(pipeline.edge, pipeline.middle);
 }
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 #include <cannpp/backend/cpu/simd/softmax_grad.inl>
 // clang-format on
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 /// This instruction set's entry points. A file compiles only those that it names.
 struct Target {
@@ -32,6 +32,6 @@ struct Target {
   static constexpr auto softmax_grad = &softmax_grad_blocks<T>;
 };
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE
 
 HWY_AFTER_NAMESPACE();

@@ -3,7 +3,7 @@
 // A product that is then added is always written as MulAdd. Left to the compiler, one copy of a loop body
 // might be fused and another not, and an element's bits would depend on its position.
 
-namespace cannpp::cpu::detail::HWY_NAMESPACE {
+namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -193,4 +193,4 @@ HWY_INLINE Vector fold_rows(Vector (&rows)[lanes], std::size_t count) {
   return fold_tree<Kind, lanes>(rows);
 }
 
-}  // namespace cannpp::cpu::detail::HWY_NAMESPACE
+}  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

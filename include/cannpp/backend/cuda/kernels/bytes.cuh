@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 using BytePack = Pack<std::uint8_t>;
 
@@ -62,4 +62,4 @@ __global__ void bytes_kernel(const __grid_constant__ BytesProblem<Source> proble
   }
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -10,7 +10,7 @@
 
 #include <cstddef>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// The tensors are cut into runs, along which each is dense or repeats one element, and the runs into packs.
 template <std::size_t Inputs, std::size_t Outputs>
@@ -88,4 +88,4 @@ __global__ void complex_kernel(const __grid_constant__ ComplexProblem<Inputs, Ou
   }
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <span>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 using cannpp::detail::Walk;
 
@@ -100,4 +100,4 @@ class Indexer {
   Axis axes_[max_rank]{};
 };
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

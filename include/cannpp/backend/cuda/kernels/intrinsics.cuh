@@ -13,7 +13,7 @@
 #include <concepts>
 #include <cstdint>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// The block's dynamic shared memory.
 __device__ inline uint4* shared_memory() {
@@ -121,4 +121,4 @@ __device__ void multiply_matrices(const std::uint32_t (&a)[4], const std::uint32
   }
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

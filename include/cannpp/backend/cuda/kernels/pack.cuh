@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 inline constexpr std::size_t pack_bytes = 16;
 
@@ -116,4 +116,4 @@ struct alignas(pack_bytes) Pack {
   }
 };
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

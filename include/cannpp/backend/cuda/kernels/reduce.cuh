@@ -8,7 +8,7 @@
 #include <concepts>
 #include <limits>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 template <class Combine>
 concept Reduction = std::invocable<Combine, float, float> && requires { Combine::identity; };
@@ -40,4 +40,4 @@ __device__ float reduce_team(float value, Combine combine) {
   return reduce_lanes(value, warp_lanes, combine);
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -14,7 +14,7 @@
 #include <cstddef>
 #include <numbers>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 template <Real T>
 inline constexpr unsigned logits_per_thread = 4 * Pack<T>::size;
@@ -181,4 +181,4 @@ __global__ void combine_masses_kernel(const __grid_constant__ SoftmaxProblem<T> 
   }
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

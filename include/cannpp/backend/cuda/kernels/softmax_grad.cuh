@@ -15,7 +15,7 @@
 
 #include <cstddef>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 inline constexpr unsigned max_strip_warps = 8;
 
@@ -166,4 +166,4 @@ __global__ void __launch_bounds__(max_strip_warps* warp_lanes, Whole ? 2 : 1)
   }
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

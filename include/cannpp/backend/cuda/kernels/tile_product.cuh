@@ -15,7 +15,7 @@
 #include <cstddef>
 #include <type_traits>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 inline constexpr unsigned tile_queries = 16;
 inline constexpr unsigned tile_keys = 64;
@@ -194,4 +194,4 @@ __device__ Tile<T> multiply_tile(Window<const T, Whole> queries, Window<const T,
   return tile;
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -10,7 +10,7 @@
 #include <concepts>
 #include <cstddef>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace gpu::detail {
 
 /// For an Op that lists its inputs first and its outputs last.
@@ -65,4 +65,4 @@ class Kernel<ComplexMulGrad<T>, Cuda> : public gpu::detail::ComplexKernel<Comple
   using gpu::detail::ComplexKernel<ComplexMulGrad<T>, 6, 4>::ComplexKernel;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -13,7 +13,7 @@
 #include <optional>
 #include <span>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace gpu::detail {
 
 /// A team along x, and the block's teams along y. Only the width decides, so no limit changes a result.
@@ -121,4 +121,4 @@ class Kernel<FusedBiasSoftmax<T>, Cuda> : public gpu::detail::SoftmaxKernel<T> {
   using gpu::detail::SoftmaxKernel<T>::SoftmaxKernel;
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 
-namespace cannpp {
+namespace cannpp::inline CANNPP_ABI {
 namespace gpu::detail {
 
 template <Element T>
@@ -61,4 +61,4 @@ class Kernel<FusedSoftmaxGrad<T>, Cuda>
             gpu::detail::plan_softmax_grad<T>(context, args)} {}
 };
 
-}  // namespace cannpp
+}  // namespace cannpp::inline CANNPP_ABI

@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 /// A block runs on one multiprocessor, so a kernel of n blocks occupies no more than n.
 inline std::size_t max_blocks(const PlanContext<Cuda>& context) noexcept {
@@ -68,4 +68,4 @@ class SingleLaunch {
   Problem problem_;
 };
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail

@@ -15,7 +15,7 @@
 #include <cstring>
 #include <limits>
 
-namespace cannpp::gpu::detail {
+namespace cannpp::inline CANNPP_ABI::gpu::detail {
 
 inline uint4* shared_memory() { return static_cast<uint4*>(emulator::shared_memory()); }
 
@@ -113,4 +113,4 @@ void multiply_matrices(const std::uint32_t (&a)[4], const std::uint32_t (&b)[2],
   }
 }
 
-}  // namespace cannpp::gpu::detail
+}  // namespace cannpp::inline CANNPP_ABI::gpu::detail
