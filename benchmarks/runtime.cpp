@@ -1,7 +1,7 @@
 // Times what surrounds the kernels: tiny calls, the pool, copies, events, and scaling over threads and sizes.
 
 #include "arena.hpp"
-#include "timing.hpp"
+#include "table.hpp"
 
 #include <cannpp/cpu.hpp>
 
@@ -22,18 +22,6 @@ namespace {
 using namespace cannpp;
 using namespace cannpp::bench;
 using SoftmaxOp = FusedBiasSoftmax<float>;
-
-void heading(std::string_view topic, std::string_view unit) {
-  fmt::print("\n| {} | {} |\n|---|--:|\n", topic, unit);
-}
-void row(std::string_view what, double figure) {
-  fmt::print("| {} | {:.{}f} |\n", what, figure, figure < 10 ? 2 : 0);
-}
-
-double microseconds(const auto& call) {
-  wait_until_quiet();
-  return std::min(median_time(call), median_time(call));
-}
 
 void single_calls(const Device<Cpu>& device) {
   heading("One call", "ns");

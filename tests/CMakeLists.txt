@@ -4,6 +4,8 @@ set(operator_tests limits.cpp executors.cpp softmax.cpp softmax_grad.cpp complex
 list(TRANSFORM runtime_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/conformance/")
 list(TRANSFORM operator_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/conformance/")
 
+file(GLOB family_tests CONFIGURE_DEPENDS conformance/families/*.cpp)
+
 # A Catch2 program whose cases become CTest tests with `label`. It sees its own folder and this one.
 function(cannpp_add_tests name label)
   cannpp_add_program(${name} ${ARGN})
@@ -22,7 +24,9 @@ endfunction()
 
 # The conformance suite, for the backends that the calling folder's backends.hpp lists.
 function(cannpp_add_conformance name label)
-  cannpp_add_tests(${name} ${label} ${operator_tests} ${runtime_tests})
+  file(GLOB own_family_tests CONFIGURE_DEPENDS families/*.cpp)
+  cannpp_add_tests(${name} ${label} ${operator_tests} ${runtime_tests} ${family_tests} ${own_family_tests})
+  set_source_files_properties(${family_tests} ${own_family_tests} PROPERTIES UNITY_GROUP families)
   set_source_files_properties(${runtime_tests} PROPERTIES UNITY_GROUP runtime)
   set_source_files_properties(${operator_tests} PROPERTIES UNITY_GROUP operators)
 endfunction()
@@ -35,3 +39,9 @@ add_subdirectory(compile_failures)
 if(CANNPP_BUILD_CUDA)
   add_subdirectory(cuda)
 endif()
+
+# What a family's tests need beyond the programs above.
+file(GLOB extras CONFIGURE_DEPENDS conformance/families/*.cmake)
+foreach(extra ${extras})
+  include("${extra}")
+endforeach()

@@ -12,6 +12,10 @@
 #include "on_the_double.hpp"
 #endif
 
+// clang-format off
+#define BACKEND_HEADER(family) <cannpp/ascend/family.hpp>  // NOLINT(bugprone-macro-parentheses)
+// clang-format on
+
 namespace cannpp::test {
 
 using Backends = std::tuple<Ascend>;

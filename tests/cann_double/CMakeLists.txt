@@ -7,10 +7,9 @@ foreach(operator add addcmul all batch_matmul cast cat clamp copy eq_scalar fill
        CONTENT "#include <aclnnop/stock_operators.h>\n")
 endforeach()
 
-add_library(cann_double SHARED
-  src/axis_operators.cpp src/call.cpp src/control.cpp src/copy.cpp src/descriptors.cpp src/device.cpp
-  src/elements.cpp src/elementwise_operators.cpp src/event.cpp src/executor.cpp src/limits.cpp src/memory.cpp
-  src/stream.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX custom_package)
+add_library(cann_double SHARED ${sources})
 target_include_directories(cann_double PUBLIC include ${forwarding_headers})
 target_link_libraries(cann_double PRIVATE Threads::Threads)
 set_target_properties(cann_double PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0

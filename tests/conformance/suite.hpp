@@ -1,7 +1,8 @@
 #pragma once
 
 // The guarantees that every backend keeps. The suite is compiled once per backend's folder, whose
-// backends.hpp defines the list `cannpp::test::Backends` and specialises `Traits`.
+// backends.hpp defines the list `cannpp::test::Backends` and specialises `Traits`. Its macro
+// BACKEND_HEADER names the backend's header for one family of calls.
 //
 // Only one gate per device is closed at a time: on some backends a blocked host function holds up the others.
 

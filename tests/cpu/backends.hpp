@@ -9,6 +9,10 @@
 #include <string>
 #include <tuple>
 
+// clang-format off
+#define BACKEND_HEADER(family) <cannpp/cpu/family.hpp>  // NOLINT(bugprone-macro-parentheses)
+// clang-format on
+
 namespace cannpp::test {
 
 using Backends = std::tuple<Cpu>;

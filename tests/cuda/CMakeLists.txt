@@ -5,7 +5,7 @@ function(write_unit file)
   file(CONFIGURE OUTPUT ${file} CONTENT "${includes}")
 endfunction()
 
-set(portable_tests ${runtime_tests} ${operator_tests} kernels.cpp libraries.cpp)
+set(portable_tests ${runtime_tests} ${operator_tests} ${family_tests} kernels.cpp libraries.cpp)
 
 # Builds plugin.hpp's shared library for a test program.
 function(add_plugin program source)
@@ -57,9 +57,10 @@ endif()
 
 # On the host: the same backend and kernels over an emulated runtime, under ASan and UBSan.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  write_unit(emulated.cpp ${portable_tests} runtime.cpp indexing.cpp)
-  cannpp_add_tests(cuda_emulated_tests cuda-emulated "${CMAKE_CURRENT_BINARY_DIR}/emulated.cpp"
-                   emulator/block.cpp emulator/devices.cpp emulator/fiber.cpp emulator/streams.cpp)
+  file(GLOB emulator CONFIGURE_DEPENDS emulator/*.cpp)
+  file(GLOB own_family_tests CONFIGURE_DEPENDS families/*.cpp)
+  write_unit(emulated.cpp ${portable_tests} ${own_family_tests} runtime.cpp indexing.cpp)
+  cannpp_add_tests(cuda_emulated_tests cuda-emulated "${CMAKE_CURRENT_BINARY_DIR}/emulated.cpp" ${emulator})
   add_plugin(cuda_emulated_tests plugin.cpp)
   target_link_libraries(cuda_emulated_tests PRIVATE ${CMAKE_DL_LIBS})
   target_compile_definitions(cuda_emulated_tests PRIVATE CANNPP_TEST_THINNING=3)

@@ -7,6 +7,10 @@
 #include <cstddef>
 #include <tuple>
 
+// clang-format off
+#define BACKEND_HEADER(family) <cannpp/cuda/family.cuh>  // NOLINT(bugprone-macro-parentheses)
+// clang-format on
+
 namespace cannpp::test {
 
 using Backends = std::tuple<Cuda>;

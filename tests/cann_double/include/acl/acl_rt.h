@@ -90,3 +90,8 @@ aclError aclrtUseStreamResInCurrentThread(aclrtStream stream);
 aclError aclrtUnuseStreamResInCurrentThread(aclrtStream stream);
 aclError aclrtGetResInCurrentThread(aclrtDevResLimitType type, uint32_t* value);
 }
+
+#include "acl/parts/graph.h"
+#include "acl/parts/kernel.h"
+#include "acl/parts/pinning.h"
+#include "acl/parts/sharing.h"

@@ -140,3 +140,8 @@ cudaError_t cudaLaunchKernel(void (*kernel)(First, Second), dim3 blocks, dim3 th
 }
 
 // NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)
+
+#include "parts/graph.h"
+#include "parts/kernel.h"
+#include "parts/pinning.h"
+#include "parts/sharing.h"

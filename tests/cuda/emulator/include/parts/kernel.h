@@ -1,0 +1,3 @@
+#pragma once
+
+// The part of the CUDA runtime for kernels in binary files.
