@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <limits>
 #include <memory>
@@ -36,6 +37,11 @@ class StreamState {
   PendingFailure failure;
 
   [[nodiscard]] Native native() const noexcept { return native_; }
+
+  /// The capture into which work on this stream goes at present, instead of running; 0 if there is none. No
+  /// two captures on a device have the same number.
+  [[nodiscard]] std::uint64_t capture_id() const noexcept { return capture_id_.load(); }
+  [[nodiscard]] bool capturing() const noexcept { return capture_id() != 0; }
 
   void attach(Native native) {
     const std::lock_guard lock{mutex_};
@@ -249,6 +255,7 @@ class StreamState {
   DeviceHealth& health_;
   std::atomic<Pool::PooledBlock*> workspace_{nullptr};
   std::atomic<unsigned> reports_{0};
+  std::atomic<std::uint64_t> capture_id_{0};
 
   std::mutex mutex_;  // Never held while blocking, and never taken by a launch.
   Native native_{};
