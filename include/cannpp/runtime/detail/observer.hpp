@@ -3,6 +3,7 @@
 #include <cannpp/core/backend.hpp>
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -29,6 +30,12 @@ class Observer {
   /// `after` follows on the same thread; `queued` is false if the work met an exception in between.
   virtual void before(const StreamLease<B>& /*lease*/, const Work<B>& /*work*/) {}
   virtual void after(const StreamLease<B>& /*lease*/, const Work<B>& /*work*/, bool /*queued*/) noexcept {}
+
+  /// A stream has entered or left the capture with that `capture_id`: as its origin, or by waiting for an
+  /// event that was recorded in it. In between, its work, records and waits are shown but do not run, and no
+  /// observer may queue work of its own on it. The origin enters first and leaves last.
+  virtual void capture_entered(const StreamLease<B>& /*lease*/, std::uint64_t /*capture*/) noexcept {}
+  virtual void capture_left(const StreamLease<B>& /*lease*/, std::uint64_t /*capture*/) noexcept {}
 };
 
 /// A device's observers. Thread-safe: a call that is under way keeps those that it has started with.

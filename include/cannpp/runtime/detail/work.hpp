@@ -12,6 +12,8 @@
 
 namespace cannpp::inline CANNPP_ABI {
 
+/// The operands of a `graph` are all the memory that its replay reads and writes. Unlike an operator's, they
+/// may overlap, and their names repeat.
 enum class WorkKind { op, copy, fill, host_function, native, kernel, graph, signal };
 
 namespace detail {
