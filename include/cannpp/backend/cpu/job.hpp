@@ -7,6 +7,7 @@
 #include <atomic>
 #include <concepts>
 #include <cstddef>
+#include <exception>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -24,6 +25,7 @@ struct Job {
   std::size_t lanes = 1;  ///< The most threads at once.
   std::size_t steps = 1;  ///< The loop runs this often, each step after all of the one before.
   bool tiny = false;      ///< Cheaper to run than to queue, so the caller runs it if the stream is idle.
+  bool eager = false;     ///< One chunk may take long, so other threads are woken from the first.
 
   double nanoseconds = 0;  ///< A rough estimate for one thread, by which a stream bounds its backlog.
 
@@ -116,6 +118,10 @@ class Share {
   [[nodiscard]] std::size_t step() const noexcept { return progress_ != nullptr ? progress_->step : 0; }
   [[nodiscard]] bool drained() const noexcept { return drained_; }
 
+  /// Fails the stream, as a host function that throws does. Not for a tiny job. The job itself goes on.
+  void fail(std::exception_ptr cause) noexcept { failure_ = std::move(cause); }
+  [[nodiscard]] const std::exception_ptr& failure() const noexcept { return failure_; }
+
   /// Empty when nothing is left, or when it is another stream's turn.
   std::optional<Chunk> next() noexcept {
     if (progress_ != nullptr) return next_shared();
@@ -135,7 +141,7 @@ class Share {
       const std::size_t begin = lane.next.fetch_add(job.grain, std::memory_order_relaxed);
       if (begin < lane.end) {
         // Not before the second chunk: by then a caller that synchronises at once has come to help.
-        if (chunks_ > 1 && pool.posted(progress_->id)) pool.recruit(job.lanes - 1);
+        if ((chunks_ > 1 || job.eager) && pool.posted(progress_->id)) pool.recruit(job.lanes - 1);
         return Chunk{begin, std::min(begin + job.grain, lane.end)};
       }
       source_ = source_ + 1 < job.lanes ? source_ + 1 : 0;
@@ -150,6 +156,7 @@ class Share {
   std::size_t source_ = 0;
   std::size_t chunks_ = 0;
   bool drained_ = false;
+  std::exception_ptr failure_;
 };
 
 inline constexpr std::size_t max_body_size = 832;

@@ -233,6 +233,7 @@ class Queue final : public detail::ThreadPool::Source {
     task.invoke(task.body.data(), share);
 
     lock = lock_soon();
+    if (share.failure()) fail(share.failure());
     const bool had_room = progress_.has_room();
     progress_.leave(share.lane(), share.drained());
     if (progress_.has_room()) return pool_.post(progress_.id);
