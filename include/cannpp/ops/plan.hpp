@@ -21,6 +21,7 @@ class Plan {
  public:
   Plan(DeviceState<B>& device, CoreCount cores, bool repeats, const ArgsOf<Op, B>& args)
       : operands_{Op::operands(args)} {
+    const LibraryScope scope{device.observers};
     check_usable<B>(operands_, device.id);
     Op::validate(args);
     check_overlap<B>(operands_);

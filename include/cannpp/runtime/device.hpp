@@ -45,7 +45,8 @@ class Device {
 
   /// Waits for the work of all this device's streams, and throws the first failure among it.
   void synchronize(Where where = Where::current()) const {
-    call({"Device::synchronize", where}, [&] { state_->streams.synchronize(); });
+    call({"Device::synchronize", where},
+         [&] { state_->streams.synchronize(detail::HostWait{state_->observers, *state_}); });
   }
 
   /// The device's limit, else the hardware's count.

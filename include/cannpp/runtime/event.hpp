@@ -21,7 +21,10 @@ class EventState {
   explicit EventState(DevicePtr<B> home) : device{std::move(home)}, native{device->backend.create_event()} {}
 
   ~EventState() {
-    device->clean_up("~Event", [&] { device->backend.destroy_event(native); });
+    device->clean_up("~Event", [&] {
+      device->observers.tell(&Observer<B>::event_destroyed, *this);
+      device->backend.destroy_event(native);
+    });
   }
 
   const DevicePtr<B> device;
@@ -37,6 +40,7 @@ class EventState {
     lease.device->backend.record_event(lease.stream.native(), native);
     lease.stream.timeline.issue();
     std::swap(latest_, record);
+    lease.device->observers.tell(&Observer<B>::event_recorded, lease, *this);
   }
 
   void hold_back(const StreamLease<B>& lease) const {
@@ -46,20 +50,26 @@ class EventState {
     lease.stream.leave_marker();
     lease.device->backend.wait_event(lease.stream.native(), native);
     lease.stream.timeline.issue();
+    lease.device->observers.tell(&Observer<B>::event_awaited, lease, *this);
   }
 
   [[nodiscard]] bool ready() const {
-    const std::lock_guard lock{mutex_};
+    std::unique_lock lock{mutex_};
     if (latest_.stream == nullptr) return true;
-    const bool done = device->backend.event_ready(native);
-    if (done) latest_.stream->timeline.mark_finished(latest_.ticket);
-    return done;
+    if (!device->backend.event_ready(native)) return false;
+    latest_.stream->timeline.mark_finished(latest_.ticket);
+    const HostWait host{device->observers, *this};
+    lock.unlock();
+    host.ended();
+    return true;
   }
 
   void synchronize() const {
     const Record record = latest();
     if (record.stream == nullptr) return;
+    const HostWait host{device->observers, *this};
     record.stream->await([&] { device->backend.synchronize_event(native); }, record.ticket);
+    host.ended();
     // If another thread has recorded since, the wait may have been for other work.
     if (latest() == record) record.stream->finish(record.ticket);
     record.stream->throw_failure(record.ticket);

@@ -7,11 +7,54 @@
 #include <cannpp/runtime/device.hpp>
 #include <cannpp/runtime/tensor_view.hpp>
 
+#include <concepts>
 #include <cstddef>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
 namespace cannpp::inline CANNPP_ABI {
+namespace detail {
+
+/// A subscript that knows the user's line, since `operator[]` can have no default argument.
+struct Index {
+  template <std::convertible_to<std::size_t> Integer>
+  Index(const Integer& index, Where caller = Where::current()) noexcept
+      : value{static_cast<std::size_t>(index)}, where{caller} {}
+
+  std::size_t value;
+  Where where;
+};
+
+/// Shows observers that the host is about to use `count` elements at `data`. One of them may throw.
+template <class T, Backend B>
+T* touched(const AnyView<B>& view, T* data, std::size_t count, HostAccess::Extent extent,
+           const CallSite& site) {
+  if (const auto& memory = Internals::of(view); memory && memory->watched()) [[unlikely]] {
+    const HostAccess access{site, data, count * sizeof(T), extent, !std::is_const_v<T>};
+    located(site, [&] { memory->device->observers.tell(&Observer<B>::host_touches, memory, access); });
+  }
+  return data;
+}
+
+template <class T, Backend B>
+T* host_range(const AnyView<B>& view, const CallSite& site) {
+  return touched(view, static_cast<T*>(Internals::address(view)), view.size(), HostAccess::Extent::range,
+                 site);
+}
+
+template <class T, Backend B>
+T* host_end(const AnyView<B>& view) noexcept {
+  return static_cast<T*>(Internals::address(view)) + view.size();
+}
+
+template <class T, Backend B>
+T& host_element(const AnyView<B>& view, std::string_view call, const Index& index) {
+  return *touched(view, static_cast<T*>(Internals::address(view)) + index.value, 1,
+                  HostAccess::Extent::element, {call, index.where});
+}
+
+}  // namespace detail
 
 /// A copyable part of a HostBuffer, which keeps the buffer's memory alive. It is a contiguous range.
 template <Element T, Backend B>
@@ -22,10 +65,21 @@ class HostSlice {
 
   [[nodiscard]] std::size_t size() const noexcept { return whole_.size(); }
   [[nodiscard]] bool empty() const noexcept { return whole_.empty(); }
-  [[nodiscard]] T* data() const noexcept { return static_cast<T*>(whole_.native()); }
-  [[nodiscard]] T* begin() const noexcept { return data(); }
-  [[nodiscard]] T* end() const noexcept { return data() + size(); }
-  [[nodiscard]] T& operator[](std::size_t index) const noexcept { return data()[index]; }
+
+  /// Only a Checker makes these throw.
+  [[nodiscard]] T* data(Where where = Where::current()) const {
+    return detail::host_range<T>(whole_, {"HostSlice::data", where});
+  }
+
+  [[nodiscard]] T* begin(Where where = Where::current()) const {
+    return detail::host_range<T>(whole_, {"HostSlice::begin", where});
+  }
+
+  [[nodiscard]] T* end() const noexcept { return detail::host_end<T>(whole_); }
+
+  [[nodiscard]] T& operator[](const detail::Index& index) const {
+    return detail::host_element<T>(whole_, "HostSlice::operator[]", index);
+  }
 
  private:
   friend detail::Internals;
@@ -55,15 +109,33 @@ class HostBuffer {
   [[nodiscard]] bool empty() const noexcept { return whole_.empty(); }
   [[nodiscard]] void* native() const noexcept { return whole_.native(); }
 
-  [[nodiscard]] T* data() noexcept { return static_cast<T*>(native()); }
-  [[nodiscard]] T* begin() noexcept { return data(); }
-  [[nodiscard]] T* end() noexcept { return data() + size(); }
-  [[nodiscard]] T& operator[](std::size_t index) noexcept { return data()[index]; }
+  /// Only a Checker makes these throw.
+  [[nodiscard]] T* data(Where where = Where::current()) {
+    return detail::host_range<T>(whole_, {"HostBuffer::data", where});
+  }
 
-  [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(native()); }
-  [[nodiscard]] const T* begin() const noexcept { return data(); }
-  [[nodiscard]] const T* end() const noexcept { return data() + size(); }
-  [[nodiscard]] const T& operator[](std::size_t index) const noexcept { return data()[index]; }
+  [[nodiscard]] const T* data(Where where = Where::current()) const {
+    return detail::host_range<const T>(whole_, {"HostBuffer::data", where});
+  }
+
+  [[nodiscard]] T* begin(Where where = Where::current()) {
+    return detail::host_range<T>(whole_, {"HostBuffer::begin", where});
+  }
+
+  [[nodiscard]] const T* begin(Where where = Where::current()) const {
+    return detail::host_range<const T>(whole_, {"HostBuffer::begin", where});
+  }
+
+  [[nodiscard]] T* end() noexcept { return detail::host_end<T>(whole_); }
+  [[nodiscard]] const T* end() const noexcept { return detail::host_end<const T>(whole_); }
+
+  [[nodiscard]] T& operator[](const detail::Index& index) {
+    return detail::host_element<T>(whole_, "HostBuffer::operator[]", index);
+  }
+
+  [[nodiscard]] const T& operator[](const detail::Index& index) const {
+    return detail::host_element<const T>(whole_, "HostBuffer::operator[]", index);
+  }
 
   [[nodiscard]] HostSlice<T, B> slice(std::size_t offset, std::size_t count, Where where = Where::current()) {
     return part<T>(offset, count, where);

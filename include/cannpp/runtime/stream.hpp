@@ -32,7 +32,10 @@ class Stream {
   explicit Stream(const Device<B>& device, Where where = Where::current()) {
     const CallSite site{"Stream", where};
     const auto& home = detail::Internals::home(device, site);
-    home->call(site, [&] { state_ = std::make_unique<Handle>(home, home->streams.create(), true); });
+    home->call(site, [&] {
+      state_ = std::make_unique<Handle>(home, home->streams.create(), true);
+      home->observers.tell(&detail::Observer<B>::stream_created, *state_, site);
+    });
   }
 
   /// A stream that the application owns and keeps alive for as long as this handle. The handle is cheap
@@ -181,6 +184,7 @@ class Stream {
       this->device->clean_up("~Stream", [this] {
         const bool loss_was_reported = this->device->health.lost();
         this->stream.wait();
+        this->device->observers.tell(&detail::Observer<B>::stream_destroyed, *this);
         // Another thread that uses this limit keeps the native stream, so the native limit must go too.
         detail::reporting("~Stream", [this] { this->stream.limit.reset(); });
         if (!loss_was_reported) this->stream.throw_failure(this->stream.all_work);
@@ -200,7 +204,12 @@ class Stream {
     return lease(site).device->call(site, body);
   }
 
-  void wait_and_report() const { state_->stream.throw_failure(state_->stream.wait()); }
+  void wait_and_report() const {
+    const detail::HostWait host{state_->device->observers, *state_};
+    const detail::Ticket ticket = state_->stream.wait();
+    host.ended();
+    state_->stream.throw_failure(ticket);
+  }
 
   void queue_copy(auto& src, auto& dst, const CallSite& site) const {
     const int device_id = state_->device->id;

@@ -37,7 +37,12 @@ class AnyView {
             data, type, layout};
   }
 
-  [[nodiscard]] void* native() const noexcept { return state_ ? data_ : nullptr; }
+  [[nodiscard]] void* native() const noexcept {
+    if (!state_) return nullptr;
+    state_->hand_out();
+    return data_;
+  }
+
   [[nodiscard]] ElementType type() const noexcept { return type_; }
   [[nodiscard]] const Layout& layout() const noexcept { return layout_; }
   [[nodiscard]] const Shape& shape() const noexcept { return layout_.shape(); }

@@ -19,6 +19,17 @@ struct Allocation {
 
   ~Allocation() {
     if (device->inherited()) std::ignore = block.release();  // The pool's lock may be held forever.
+    if (block) device->observers.tell(&Observer<B>::released, *this);
+  }
+
+  /// Whether observers want to hear what this thread does with the memory.
+  [[nodiscard]] bool watched() const noexcept { return device->observers.watching() && !device->inherited(); }
+
+  /// Says that the user now has a raw pointer into the memory.
+  void hand_out() const noexcept {
+    if (watched()) [[unlikely]] {
+      device->observers.tell(&Observer<B>::handed_out, *this);
+    }
   }
 
   const DevicePtr<B> device;

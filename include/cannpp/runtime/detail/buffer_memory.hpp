@@ -41,8 +41,9 @@ AnyView<B> allocate_view(const Device<B>& device, MemorySpace space, ElementType
     }
     BlockPtr block = count > 0 ? home->allocate(space, count * type.size) : nullptr;
     void* const data = block ? block->data() : nullptr;
-    return Internals::make<AnyView<B>>(std::make_shared<Allocation<B>>(home, space, std::move(block)), data,
-                                       type, Layout{Shape{count}});
+    auto memory = std::make_shared<Allocation<B>>(home, space, std::move(block));
+    if (count > 0) home->observers.tell(&Observer<B>::allocated, *memory, count * type.size, site);
+    return Internals::make<AnyView<B>>(std::move(memory), data, type, Layout{Shape{count}});
   });
 }
 
@@ -57,7 +58,7 @@ AnyView<B> part_of(const AnyView<B>& whole, const Shape& shape, const Shape* str
       refuse("shape {} at offset {} spans {} elements, but the buffer has {}", shape, offset, layout.span(),
              whole.size());
     }
-    void* const data = static_cast<std::byte*>(whole.native()) + offset * whole.type().size;
+    void* const data = static_cast<std::byte*>(Internals::address(whole)) + offset * whole.type().size;
     return Internals::make<AnyView<B>>(memory, data, whole.type(), layout);
   });
 }

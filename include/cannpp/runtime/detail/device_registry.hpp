@@ -52,10 +52,22 @@ class DeviceRegistry {
     }
     Slot& slot = registry.slots_[id];
     if (!slot.state) slot.state = std::make_unique<DeviceState<B>>(id, local.inherited());
+    if (registry.watcher_) slot.state->observers.add(registry.watcher_);
     DevicePtr<B> device{slot.state.get(), [&registry, &slot](DeviceState<B>*) { registry.close(slot); }};
     ++slot.generations;
     slot.handles = device;
     return device;
+  }
+
+  /// Sets the one observer of all devices, those opened later included. Null removes it.
+  static void watch_all(const std::shared_ptr<Observer<B>>& watcher) {
+    DeviceRegistry& registry = ProcessLocal<DeviceRegistry>::get().value;
+    const std::lock_guard lock{registry.mutex_};
+    for (const auto& [id, slot] : registry.slots_) {
+      if (slot.state && registry.watcher_) slot.state->observers.remove(registry.watcher_);
+      if (slot.state && watcher) slot.state->observers.add(watcher);
+    }
+    registry.watcher_ = watcher;
   }
 
  private:
@@ -80,6 +92,7 @@ class DeviceRegistry {
 
   std::mutex mutex_;
   std::map<int, Slot> slots_;
+  std::shared_ptr<Observer<B>> watcher_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::detail

@@ -34,6 +34,12 @@ struct Internals {
     return buffer.whole_;
   }
 
+  /// Where a view starts. Unlike `native()`, this does not count as handing the pointer out.
+  template <class View>
+  static void* address(const View& view) noexcept {
+    return view.state_ ? view.data_ : nullptr;
+  }
+
   template <class Handle, class... Parts>
   static Handle make(Parts&&... parts) {
     return Handle(std::forward<Parts>(parts)...);

@@ -3,6 +3,7 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
+#include <cannpp/runtime/detail/observer.hpp>
 #include <cannpp/runtime/detail/stream_state.hpp>
 
 #include <algorithm>
@@ -116,12 +117,13 @@ class StreamTable {
   }
 
   /// Throws the first failure. Streams that merely inherited it resume too; any other failure stays pending.
-  void synchronize() {
+  void synchronize(const HostWait& host) {
     std::vector<std::pair<Entry*, Ticket>> failed;
     for_each([&](Entry& entry) {
       const Ticket ticket = wait(entry);
       if (entry.failure.waiting()) failed.emplace_back(&entry, ticket);
     });
+    host.ended();
     health_.throw_if_lost();
     while (!failed.empty()) {
       const auto first = std::ranges::min_element(

@@ -34,7 +34,8 @@ Endpoint<B> endpoint(const Operand<B>& operand) {
     refuse("{} must be contiguous, but has shape {} and strides {}", operand.name, view.shape(),
            view.strides());
   }
-  return {operand, {view.native(), view.size_bytes(), memory->space, memory->device->id}, view.size()};
+  return {
+      operand, {Internals::address(view), view.size_bytes(), memory->space, memory->device->id}, view.size()};
 }
 
 template <Backend B, CopyableMemory<B> Memory>
@@ -66,9 +67,11 @@ void queue_copy(const StreamLease<B>& lease, const Endpoint<B>& src, const Endpo
   if (const std::size_t distance = from < to ? to - from : from - to; distance < src.region.bytes) {
     refuse("dst overlaps src: they hold {} bytes and start {} apart", src.region.bytes, distance);
   }
-  submit<B>(lease, {WorkKind::copy, site, operands, nullptr, dst.region.bytes}, [&](Scratch& scratch) {
-    lease.device->backend.copy(lease.stream.native(), src.region, dst.region, scratch);
-  });
+  const std::array regions{src.region, dst.region};
+  submit<B>(lease, {WorkKind::copy, site, operands, nullptr, dst.region.bytes, regions},
+            [&](Scratch& scratch) {
+              lease.device->backend.copy(lease.stream.native(), src.region, dst.region, scratch);
+            });
 }
 
 template <Backend B>

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <exception>
 #include <memory>
+#include <span>
 
 namespace cannpp::inline CANNPP_ABI {
 
@@ -24,8 +25,9 @@ struct Work {
   WorkKind kind;
   const CallSite& site;
   Operands<B> operands{};
-  const AnyView<B>* workspace = nullptr;  ///< The user's own. One from the pool is nobody else's business.
-  std::size_t bytes = 0;                  ///< Of a copy or fill, whose operands may lack a view.
+  const AnyView<B>* workspace = nullptr;    ///< The user's own. One from the pool is nobody else's business.
+  std::size_t bytes = 0;                    ///< Of a copy or fill, whose operands may lack a view.
+  std::span<const MemoryRegion> regions{};  ///< Of a copy: where each operand lies, with or without a view.
 };
 
 /// Shows a piece of work to the device's observers for as long as it is being queued.
@@ -51,22 +53,28 @@ class Observed {
  private:
   [[gnu::noinline]] void begin() {
     exceptions_ = std::uncaught_exceptions();
-    for (const auto& observer : *observers_) observer->vet(lease_, work_);
+    acting_for_library = true;
     try {
+      for (; vetted_ < observers_->size(); ++vetted_) (*observers_)[vetted_]->vet(lease_, work_);
       for (; told_ < observers_->size(); ++told_) (*observers_)[told_]->before(lease_, work_);
     } catch (...) {
       end(false);
       throw;
     }
+    acting_for_library = work_.kind != WorkKind::native;  // That kind is queued by the user's own function.
   }
 
   [[gnu::noinline]] void end(bool queued) noexcept {
+    acting_for_library = true;
+    while (vetted_ > 0) (*observers_)[--vetted_]->settle(lease_, work_, queued);
     while (told_ > 0) (*observers_)[--told_]->after(lease_, work_, queued);
+    acting_for_library = false;
   }
 
   const StreamLease<B>& lease_;
   const Work<B>& work_;
   std::shared_ptr<const typename Observers<B>::List> observers_;
+  std::size_t vetted_ = 0;
   std::size_t told_ = 0;
   int exceptions_ = 0;
 };
