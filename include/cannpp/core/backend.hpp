@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cannpp/core/res_limit.hpp>
+#include <cannpp/core/timeout.hpp>
 
-#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <exception>
@@ -10,8 +10,6 @@
 #include <string_view>
 
 namespace cannpp::inline CANNPP_ABI {
-
-using Milliseconds = std::chrono::duration<double, std::milli>;
 
 /// Every allocation and every workspace starts on a multiple of this many bytes.
 inline constexpr std::size_t allocation_alignment = 64;
@@ -37,6 +35,9 @@ struct DeviceProperties {
   CoreCount cores;
   std::size_t memory_bytes;
 };
+
+/// What a stream does with the work behind a failure. Either way, the next synchronising call reports it.
+enum class FailureMode { stop, proceed };
 
 enum class ProcessOption {
   deterministic,  ///< Operators give the same bits on every run. Cpu always does.
@@ -114,6 +115,23 @@ concept Backend = std::constructible_from<B, int> &&
 template <class B>
 concept StopsOnFailure =
     Backend<B> && requires(B& backend, typename B::NativeStream stream) { backend.resume(stream); };
+
+/// A backend that lets each new stream choose its failure mode. `stops_on_host_failure` says whether a stream
+/// then behaves as StopsOnFailure describes when a host function throws.
+template <class B>
+concept HasFailureModes =
+    Backend<B> && requires(B& backend, typename B::NativeStream stream, FailureMode mode) {
+      backend.set_failure_mode(stream, mode);
+      { backend.stops_on_host_failure(stream) } -> std::same_as<bool>;
+    };
+
+/// A backend whose events do not tell of failures, so that polling one cannot stand in for a timed wait. The
+/// function returns whether the work has ended.
+template <class B>
+concept WaitsWithTimeout =
+    Backend<B> && requires(B& backend, typename B::NativeStream stream, Milliseconds limit) {
+      { backend.synchronize_stream_for(stream, limit) } -> std::same_as<bool>;
+    };
 
 /// A backend that may finish small work before the call returns, and whose `stream_idle` is just a load. Work
 /// that is already over then needs no tracking.

@@ -26,7 +26,11 @@ template <Backend B>
 class Device {
  public:
   explicit Device(int id, Where where = Where::current())
-      : state_{detail::located({"Device", where}, [id] { return detail::DeviceRegistry<B>::open(id); })},
+      : state_{detail::located({"Device", where},
+                               [id] {
+                                 detail::forbid_in_host_function();
+                                 return detail::DeviceRegistry<B>::open(id);
+                               })},
         shares_{std::make_shared<detail::DeviceShares<B>>(state_)} {}
 
   [[nodiscard]] static int count(Where where = Where::current()) {
@@ -44,9 +48,10 @@ class Device {
   }
 
   /// Waits for the work of all this device's streams, and throws the first failure among it.
-  void synchronize(Where where = Where::current()) const {
-    call({"Device::synchronize", where},
-         [&] { state_->streams.synchronize(detail::HostWait{state_->observers, *state_}); });
+  void synchronize(Timeout timeout = {}, Where where = Where::current()) const {
+    call({"Device::synchronize", where}, [&] {
+      state_->streams.synchronize(detail::HostWait{state_->observers, *state_}, detail::Deadline{timeout});
+    });
   }
 
   /// The device's limit, else the hardware's count.

@@ -64,11 +64,27 @@ class EventState {
     return true;
   }
 
-  void synchronize() const {
-    const Record record = latest();
+  void synchronize(const Deadline& deadline) const {
+    Record record = latest();
     if (record.stream == nullptr) return;
     const HostWait host{device->observers, *this};
-    record.stream->await([&] { device->backend.synchronize_event(native); }, record.ticket);
+    const auto wait = [&] {
+      record.stream->await([&] { device->backend.synchronize_event(native); }, record.ticket);
+    };
+    // Under the lock, no new record can come between the look and the wait, which so returns at once.
+    const auto wait_if_ready = [&] {
+      const Record replaced = record;  // May hold the last handle of a device, so it dies after the lock.
+      const std::lock_guard lock{mutex_};
+      if (!device->backend.event_ready(native)) return false;
+      record = latest_;
+      wait();
+      return true;
+    };
+    if (!deadline.limited()) {
+      wait();
+    } else if (!deadline.poll(wait_if_ready)) {
+      deadline.expire();
+    }
     host.ended();
     // If another thread has recorded since, the wait may have been for other work.
     if (latest() == record) record.stream->finish(record.ticket);
@@ -122,8 +138,8 @@ class Event {
   }
 
   /// Waits for the work before the latest record, and throws the first failure among it.
-  void synchronize(Where where = Where::current()) const {
-    call({"Event::synchronize", where}, [&] { state_->synchronize(); });
+  void synchronize(Timeout timeout = {}, Where where = Where::current()) const {
+    call({"Event::synchronize", where}, [&] { state_->synchronize(detail::Deadline{timeout}); });
   }
 
  private:
@@ -142,7 +158,7 @@ class Event {
 
 /// The time from one record to another. Waits for both.
 template <Backend B>
-[[nodiscard]] Milliseconds elapsed(const Event<B>& start, const Event<B>& end,
+[[nodiscard]] Milliseconds elapsed(const Event<B>& start, const Event<B>& end, Timeout timeout = {},
                                    Where where = Where::current()) {
   const CallSite site{"elapsed", where};
   const auto& first = *detail::Internals::of(start, "start event", site);
@@ -153,8 +169,9 @@ template <Backend B>
     }
     if (!first.recorded()) refuse("start was never recorded");
     if (!second.recorded()) refuse("end was never recorded");
-    first.synchronize();
-    second.synchronize();
+    const detail::Deadline deadline{timeout};
+    first.synchronize(deadline);
+    second.synchronize(deadline);
     return first.device->backend.elapsed(first.native, second.native);
   });
 }

@@ -16,6 +16,7 @@
 #include <concepts>
 #include <memory>
 #include <span>
+#include <thread>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -33,9 +34,16 @@ class Stream {
     const CallSite site{"Stream", where};
     const auto& home = detail::Internals::home(device, site);
     home->call(site, [&] {
-      state_ = std::make_unique<Handle>(home, home->streams.create(), true);
+      state_.reset(new Handle{home, home->streams.create(), true});
       home->observers.tell(&detail::Observer<B>::stream_created, *state_, site);
     });
+  }
+
+  /// Without a mode, a stream has that of its backend: Cpu stops, and Ascend proceeds.
+  Stream(const Device<B>& device, FailureMode mode, Where where = Where::current())
+    requires HasFailureModes<B>
+      : Stream{device, where} {
+    call({"Stream", where}, [&] { state_->device->backend.set_failure_mode(state_->stream.native(), mode); });
   }
 
   /// A stream that the application owns and keeps alive for as long as this handle. The handle is cheap
@@ -45,7 +53,7 @@ class Stream {
     const auto& home = detail::Internals::home(device, site);
     return home->call(site, [&] {
       if constexpr (ChecksBorrowedStreams<B>) home->backend.check_borrowed(native);
-      return Stream{std::make_unique<Handle>(home, home->streams.borrow(native), false)};
+      return Stream{HandlePtr{new Handle{home, home->streams.borrow(native), false}}};
     });
   }
 
@@ -57,19 +65,31 @@ class Stream {
     return detail::Internals::make<Device<B>>(lease({"Stream::device", where}).device);
   }
 
-  /// Waits for all work queued so far, and throws the first failure among it as an AsyncError.
-  void synchronize(Where where = Where::current()) const {
-    call({"Stream::synchronize", where}, [&] { wait_and_report(); });
+  /// Whether all work queued so far has ended. Never blocks, and leaves a failure to `synchronize`.
+  [[nodiscard]] bool ready(Where where = Where::current()) const {
+    return call({"Stream::ready", where}, [&] {
+      const detail::HostWait host{state_->device->observers, *state_};
+      const bool idle = state_->stream.idle();
+      if (idle) host.ended();
+      return idle;
+    });
   }
 
-  /// Copies in stream order and returns when done, so it reports failures as `synchronize` does.
+  /// Waits for all work queued so far, and throws the first failure among it as an AsyncError.
+  void synchronize(Timeout timeout = {}, Where where = Where::current()) const {
+    call({"Stream::synchronize", where}, [&] { wait_and_report(timeout); });
+  }
+
+  /// Copies in stream order and returns when done, so it reports failures as `synchronize` does. A copy
+  /// cannot be left half done, so the timeout is for the work before it; after TimedOut nothing is copied.
   template <CopyableMemory<B> Source, CopyableMemory<B> Target>
     requires WritableFrom<Target, Source>
-  void copy(Source&& src, Target&& dst, Where where = Where::current()) const {
+  void copy(Source&& src, Target&& dst, Timeout timeout = {}, Where where = Where::current()) const {
     const CallSite site{"Stream::copy", where};
     call(site, [&] {
+      if (timeout.limited()) wait_and_report(timeout);
       queue_copy(src, dst, site);
-      wait_and_report();
+      wait_and_report({});
     });
   }
 
@@ -103,7 +123,7 @@ class Stream {
       const detail::Observed<B> observed{*state_, work};
       auto& stream = state_->stream;
       auto queued = std::make_shared<detail::HostFunction<B, std::decay_t<Function>>>(
-          stream, std::forward<Function>(function), where);
+          *state_, std::forward<Function>(function), where);
       state_->device->backend.launch_host(stream.native(), *queued);
       stream.timeline.hold(stream.timeline.issue(), std::move(queued));
       stream.timeline.release_finished();
@@ -194,7 +214,20 @@ class Stream {
     bool owner;
   };
 
-  explicit Stream(std::unique_ptr<Handle> handle) noexcept : state_{std::move(handle)} {}
+  /// A host function that waited for a stream might wait for itself. So another thread destroys it.
+  struct Release {
+    void operator()(Handle* handle) const noexcept {
+      if (!detail::inside_host_function) return delete handle;
+      detail::reporting("~Stream", [handle] {
+        std::thread{std::default_delete<Handle>{}, handle}.detach();
+        detail::forbid_in_host_function();
+      });
+    }
+  };
+
+  using HandlePtr = std::unique_ptr<Handle, Release>;
+
+  explicit Stream(HandlePtr handle) noexcept : state_{std::move(handle)} {}
 
   const detail::StreamLease<B>& lease(const CallSite& site) const {
     return *detail::Internals::of(*this, "stream", site);
@@ -204,9 +237,9 @@ class Stream {
     return lease(site).device->call(site, body);
   }
 
-  void wait_and_report() const {
+  void wait_and_report(Timeout timeout) const {
     const detail::HostWait host{state_->device->observers, *state_};
-    const detail::Ticket ticket = state_->stream.wait();
+    const detail::Ticket ticket = state_->stream.wait(detail::Deadline{timeout});
     host.ended();
     state_->stream.throw_failure(ticket);
   }
@@ -217,7 +250,7 @@ class Stream {
     detail::queue_copy<B>(*state_, from, detail::endpoint<B>("dst", dst, Access::write, device_id), site);
   }
 
-  std::unique_ptr<Handle> state_;
+  HandlePtr state_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI

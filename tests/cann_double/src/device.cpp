@@ -199,8 +199,21 @@ aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags) {
   return call(__func__, [&] {
     const int id = current_context().device;
     require(id != peer && flags == 0, ACL_ERROR_INVALID_PARAM, "the peer or the flags are wrong");
-    with_process([&](Process& process) { process.device(id).reaches_peer = true; });
+    const bool again =
+        with_process([&](Process& process) { return std::exchange(process.device(id).reaches_peer, true); });
+    forbid(again, "peer access was enabled twice");
   });
+}
+
+aclError aclrtDevicePeerAccessStatus(int32_t id, int32_t peer, int32_t* enabled) {
+  return call(__func__, [&] {
+    require(id != peer, ACL_ERROR_INVALID_PARAM, "a device is not its own peer");
+    result(enabled) = with_process([&](Process& process) { return process.device(id).reaches_peer ? 1 : 0; });
+  });
+}
+
+aclError aclrtGetRunMode(aclrtRunMode* mode) {
+  return call(__func__, [&] { result(mode) = ACL_HOST; });
 }
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t id) {

@@ -84,6 +84,13 @@ aclError aclrtSynchronizeEvent(aclrtEvent event) {
   });
 }
 
+aclError aclrtEventGetTimestamp(aclrtEvent event, uint64_t* microseconds) {
+  return call(__func__, [&] {
+    result(microseconds) =
+        static_cast<uint64_t>(time_of(event).time_since_epoch() / std::chrono::microseconds{1});
+  });
+}
+
 aclError aclrtEventElapsedTime(float* milliseconds, aclrtEvent start, aclrtEvent end) {
   return call(__func__, [&] {
     result(milliseconds) = std::chrono::duration<float, std::milli>{time_of(end) - time_of(start)}.count();

@@ -28,6 +28,10 @@ inline constexpr Cores hardware_cores{24, 48};
 using Limits = std::array<std::atomic<std::uint32_t>, 2>;
 
 struct Stream;
+std::uint32_t next_stream_id();
+
+/// Calls the process's exception callback, if it has one, and waits for it.
+void announce_fault(const Stream& stream, std::uint32_t task, int code);
 
 /// Never freed, since any thread may still name it as its current one.
 struct Context {
@@ -53,9 +57,13 @@ struct Stream {
 
   /// Waits, then reports the stream's fault.
   void synchronize();
+  void report_fault();
 
   Context& context;
+  const std::uint32_t id = next_stream_id();
+  std::atomic<std::uint32_t> tasks = 0;
   Limits limits{};
+  std::atomic<bool> mode_is_set = false;
   std::atomic<bool> stop_on_failure = false;
   std::mutex mutex;
   std::optional<Refusal> fault;

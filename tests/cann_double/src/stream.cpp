@@ -6,13 +6,19 @@
 
 namespace cann_double {
 
+std::uint32_t next_stream_id() {
+  static std::atomic<std::uint32_t> next = 0;
+  return next++;
+}
+
 void Stream::submit(std::function<void()> work) {
   context.require_running();
-  worker.post([this, task = std::move(work)] {
+  worker.post([this, task = std::move(work), number = tasks++] {
     if (context.stopped_by != 0) return;
     try {
       task();
     } catch (const Refusal& refusal) {
+      announce_fault(*this, number, refusal.code);
       const std::scoped_lock lock{mutex};
       fault = refusal;  // overwrites an earlier one, as CANN may
       if (stop_on_failure) context.stopped_by = refusal.code;
@@ -22,6 +28,10 @@ void Stream::submit(std::function<void()> work) {
 
 void Stream::synchronize() {
   worker.drain();
+  report_fault();
+}
+
+void Stream::report_fault() {
   const std::scoped_lock lock{mutex};
   if (const auto seen = std::exchange(fault, std::nullopt)) throw Refusal{*seen};
   context.require_running();
@@ -60,6 +70,22 @@ aclError aclrtSynchronizeStream(aclrtStream stream) {
   return call<Fails::after_acting>(__func__, [&] { any_stream(stream)->synchronize(); });
 }
 
+aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t milliseconds) {
+  return call<Fails::after_acting>(__func__, [&] {
+    require(milliseconds >= -1, ACL_ERROR_RT_PARAM_INVALID, "the timeout is below -1");
+    forbid(milliseconds == 0, "a timeout of 0 has no documented meaning");
+    const auto awaited = any_stream(stream);
+    if (milliseconds == -1) return awaited->synchronize();
+    require(awaited->worker.drain(std::chrono::milliseconds{milliseconds}), ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
+            "the wait timed out");
+    awaited->report_fault();
+  });
+}
+
+aclError aclrtStreamGetId(aclrtStream stream, int32_t* id) {
+  return call(__func__, [&] { result(id) = static_cast<int32_t>(any_stream(stream)->id); });
+}
+
 aclError aclrtSynchronizeDevice() {
   return call<Fails::after_acting>(__func__, [] {
     const Context& context = current_context();
@@ -81,10 +107,11 @@ aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
 
 aclError aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
   return call(__func__, [&] {
-    auto& stops = own_stream(stream)->stop_on_failure;
-    require(mode == ACL_STOP_ON_FAILURE || !stops, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+    const auto target = own_stream(stream);
+    require(mode == ACL_STOP_ON_FAILURE || !target->stop_on_failure, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
             "a stream cannot go back to continuing on failure");
-    stops = mode == ACL_STOP_ON_FAILURE;
+    forbid(target->mode_is_set.exchange(true), "a stream's failure mode was set twice");
+    target->stop_on_failure = mode == ACL_STOP_ON_FAILURE;
   });
 }
 

@@ -1,6 +1,7 @@
 // A thread that runs tasks in order: what stands behind a stream, and behind a context's host functions.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -35,6 +36,12 @@ class Worker {
   void drain() {
     std::unique_lock lock{mutex_};
     changed_.wait(lock, [this, target = posted_] { return finished_ >= target; });
+  }
+
+  /// The same, giving up after `limit`.
+  bool drain(std::chrono::milliseconds limit) {
+    std::unique_lock lock{mutex_};
+    return changed_.wait_for(lock, limit, [this, target = posted_] { return finished_ >= target; });
   }
 
   bool idle() {

@@ -10,6 +10,8 @@
 
 #include <acl/acl_rt.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -71,6 +73,29 @@ class Ascend {
 
   static void destroy_stream(aclrtStream stream) { ascend::detail::DestroyStream{}(stream); }
   static void synchronize_stream(aclrtStream stream) { ascend::detail::synchronize_stream(stream); }
+
+  /// CANN counts whole milliseconds in 32 bits, and does not say what 0 means.
+  static bool synchronize_stream_for(aclrtStream stream, Milliseconds limit) {
+    const auto whole = static_cast<std::int32_t>(std::clamp<double>(std::ceil(limit.count()), 1, INT32_MAX));
+    const aclError status = aclrtSynchronizeStreamWithTimeout(stream, whole);
+    if (status == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT) {
+      ascend::detail::take_error_text();
+      return false;
+    }
+    ascend::check(status, "aclrtSynchronizeStreamWithTimeout");
+    return true;
+  }
+
+  static void set_failure_mode(aclrtStream stream, FailureMode mode) {
+    const std::uint64_t native = mode == FailureMode::stop ? ACL_STOP_ON_FAILURE : ACL_CONTINUE_ON_FAILURE;
+    ascend::check(aclrtSetStreamFailureMode(stream, native), "aclrtSetStreamFailureMode");
+  }
+
+  /// CANN never learns that a host function has failed.
+  static bool stops_on_host_failure(aclrtStream /*stream*/) noexcept { return false; }
+
+  /// Null names it, since the default context is bound during every call.
+  static aclrtStream default_stream() noexcept { return nullptr; }
 
   static bool stream_idle(aclrtStream stream) {
     aclrtStreamStatus status{};
@@ -165,6 +190,25 @@ class Ascend {
     ascend::check(aclrtSetSysParamOpt(native_option(option), enabled ? 1 : 0), "aclrtSetSysParamOpt");
   }
 
+  [[nodiscard]] bool can_access(int peer) const {
+    std::int32_t possible = 0;
+    ascend::check(aclrtDeviceCanAccessPeer(&possible, context_.device(), peer), "aclrtDeviceCanAccessPeer");
+    return possible != 0;
+  }
+
+  /// Enables access in both directions, once. The peer stays open, since its half ends with its context.
+  void link_to(int peer) {
+    const std::lock_guard lock{peers_mutex_};
+    if (peers_.contains(peer)) return;
+    if (!can_access(peer)) refuse("device {} cannot access the memory of device {}", context_.device(), peer);
+
+    auto other = std::make_unique<ascend::detail::DefaultContext>(peer);
+    enable_access(context_.device(), peer);
+    const auto guard = other->bind();
+    enable_access(peer, context_.device());
+    peers_.emplace(peer, std::move(other));
+  }
+
   // For kernels.
   [[nodiscard]] ascend::detail::Planner& planner() noexcept { return planner_; }
   [[nodiscard]] ascend::detail::CustomPackage& custom_package() noexcept { return custom_package_; }
@@ -182,19 +226,11 @@ class Ascend {
     return static_cast<Number>(value);
   }
 
-  /// Enables access in both directions, once. The peer stays open, since its half ends with its context.
-  void link_to(int peer) {
-    const std::lock_guard lock{peers_mutex_};
-    if (peers_.contains(peer)) return;
-    std::int32_t possible = 0;
-    ascend::check(aclrtDeviceCanAccessPeer(&possible, context_.device(), peer), "aclrtDeviceCanAccessPeer");
-    if (possible == 0) refuse("device {} cannot access the memory of device {}", context_.device(), peer);
-
-    auto other = std::make_unique<ascend::detail::DefaultContext>(peer);
-    ascend::check(aclrtDeviceEnablePeerAccess(peer, 0), "aclrtDeviceEnablePeerAccess");
-    const auto guard = other->bind();
-    ascend::check(aclrtDeviceEnablePeerAccess(context_.device(), 0), "aclrtDeviceEnablePeerAccess");
-    peers_.emplace(peer, std::move(other));
+  /// In one direction, from the current device. CANN does not say what enabling twice does.
+  static void enable_access(int device, int peer) {
+    std::int32_t enabled = 0;
+    ascend::check(aclrtDevicePeerAccessStatus(device, peer, &enabled), "aclrtDevicePeerAccessStatus");
+    if (enabled == 0) ascend::check(aclrtDeviceEnablePeerAccess(peer, 0), "aclrtDeviceEnablePeerAccess");
   }
 
   ascend::detail::DefaultContext context_;
@@ -205,6 +241,7 @@ class Ascend {
   std::map<int, std::unique_ptr<ascend::detail::DefaultContext>> peers_;
 };
 
-static_assert(KeepsLimits<Ascend> && KeepsOptions<Ascend>);
+static_assert(KeepsLimits<Ascend> && KeepsOptions<Ascend> && HasFailureModes<Ascend> &&
+              WaitsWithTimeout<Ascend>);
 
 }  // namespace cannpp::inline CANNPP_ABI

@@ -58,6 +58,12 @@ class Cpu {
   static int device_count() { return static_cast<int>(cpu::configured_devices()); }
 
   explicit Cpu(int id) : id_{id} {}
+  Cpu(const Cpu&) = delete;
+  Cpu& operator=(const Cpu&) = delete;
+
+  ~Cpu() {
+    if (default_stream_ != nullptr) detail::reporting("~Device", [this] { destroy_stream(default_stream_); });
+  }
 
   [[nodiscard]] cpu::InstructionSet instruction_set() const noexcept { return instruction_set_; }
   [[nodiscard]] const cpu::Machine& machine() const noexcept { return scheduler_->machine; }
@@ -94,6 +100,15 @@ class Cpu {
   static void synchronize_stream(NativeStream stream) { stream->synchronize(); }
   static bool stream_idle(NativeStream stream) noexcept { return stream->idle(); }
   static void resume(NativeStream stream) noexcept { stream->resume(); }
+  static void set_failure_mode(NativeStream stream, FailureMode mode) noexcept {
+    stream->failure_mode = mode;
+  }
+  static bool stops_on_host_failure(NativeStream stream) noexcept {
+    return stream->failure_mode == FailureMode::stop;
+  }
+
+  /// Made on first use, and destroyed with the device. The front end asks once.
+  NativeStream default_stream() { return default_stream_ = create_stream(); }
 
   void check_borrowed(NativeStream stream) const {
     if (stream == nullptr) refuse("the native stream is null");
@@ -159,10 +174,11 @@ class Cpu {
   }
 
   int id_;
+  NativeStream default_stream_ = nullptr;
   cpu::InstructionSet instruction_set_ = cpu::configured_instruction_set();
   std::shared_ptr<cpu::detail::Scheduler> scheduler_ = cpu::detail::Scheduler::shared();
 };
 
-static_assert(Backend<Cpu> && StopsOnFailure<Cpu> && FinishesInline<Cpu>);
+static_assert(Backend<Cpu> && StopsOnFailure<Cpu> && HasFailureModes<Cpu> && FinishesInline<Cpu>);
 
 }  // namespace cannpp::inline CANNPP_ABI

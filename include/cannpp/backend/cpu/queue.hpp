@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cannpp/backend/cpu/float_mode.hpp>
+#include <cannpp/backend/cpu/host_thread.hpp>
 #include <cannpp/backend/cpu/job.hpp>
 #include <cannpp/backend/cpu/task.hpp>
 #include <cannpp/backend/cpu/thread_pool.hpp>
@@ -16,8 +17,6 @@
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <system_error>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -37,6 +36,11 @@ class Queue final : public detail::ThreadPool::Source {
   /// The id of the device that made the stream.
   int device = 0;
 
+  /// Changed only while the stream is new.
+  FailureMode failure_mode = FailureMode::stop;
+
+  [[nodiscard]] std::size_t id() const noexcept { return progress_.id; }
+
   /// Asynchronous: `body(share)` runs on up to `job.lanes` threads, after all earlier work.
   template <JobBody Body>
   void submit(const Job& job, const Body& body) {
@@ -46,7 +50,7 @@ class Queue final : public detail::ThreadPool::Source {
 
   void launch_host(HostCall& call) {
     Lock lock{mutex_};
-    if (!host_thread_.joinable()) start_host_thread();
+    host_thread_.start();
     tasks_.push(Task::Kind::host).host_call = &call;
     submitted(lock);
   }
@@ -92,11 +96,9 @@ class Queue final : public detail::ThreadPool::Source {
     failure_ = {};
     has_failed_ = false;
     tasks_.free_spares();
-    if (!host_thread_.joinable()) return;
-    host_state_ = HostState::stop;
+    failure_mode = FailureMode::stop;
     lock.unlock();
-    host_signal_.notify_one();
-    host_thread_.join();
+    host_thread_.stop();
   }
 
   void work(std::size_t worker) noexcept override {
@@ -109,7 +111,6 @@ class Queue final : public detail::ThreadPool::Source {
  private:
   using Lock = std::unique_lock<std::mutex>;
   using Task = detail::Task;
-  enum class HostState { idle, call, stop };
 
   /// Whether a thread that submits more should first help with the oldest task. Otherwise a loop that never
   /// synchronises could pile up tasks, and the temporary buffers that they use, until memory runs out.
@@ -152,8 +153,10 @@ class Queue final : public detail::ThreadPool::Source {
     return failure_.due(position);
   }
 
+  /// A stream that proceeds forgets the failure, which the front end has kept.
   void fail(std::exception_ptr cause) noexcept {
-    if (cause) has_failed_ = true;
+    if (!cause || failure_mode == FailureMode::proceed) return;
+    has_failed_ = true;
     failure_.fail(std::move(cause), front_position());
   }
 
@@ -191,8 +194,7 @@ class Queue final : public detail::ThreadPool::Source {
         blocker_ = nullptr;
         fail(task->record->failure);
       } else if (!cancelled && task->kind == Task::Kind::host) {
-        host_state_ = HostState::call;
-        return host_signal_.notify_one();
+        return host_thread_.run(*task->host_call);
       } else if (!cancelled) {
         return start_step(0, wake);
       }
@@ -282,28 +284,11 @@ class Queue final : public detail::ThreadPool::Source {
     }
   }
 
-  void start_host_thread() {
-    host_state_ = HostState::idle;
-    try {
-      host_thread_ = std::thread{[this] { serve_host_calls(); }};
-    } catch (const std::system_error& error) {
-      refuse("cannot start a thread for host functions: {}", error.what());
-    }
-  }
-
-  void serve_host_calls() noexcept {
-    while (true) {
-      Lock lock{mutex_};
-      host_signal_.wait(lock, [this] { return host_state_ != HostState::idle; });
-      if (std::exchange(host_state_, HostState::idle) == HostState::stop) return;
-      HostCall& call = *tasks_.front()->host_call;
-      lock.unlock();
-      std::exception_ptr cause = call.run();
-      lock.lock();
-      fail(std::move(cause));
-      finish_front();
-      advance(lock, true);
-    }
+  void finish_host_call(std::exception_ptr cause) noexcept {
+    Lock lock{mutex_};
+    fail(std::move(cause));
+    finish_front();
+    advance(lock, true);
   }
 
   detail::ThreadPool& pool_;
@@ -324,9 +309,7 @@ class Queue final : public detail::ThreadPool::Source {
   std::uint64_t first_awaited_ = UINT64_MAX;
   std::condition_variable finished_signal_;
 
-  HostState host_state_ = HostState::idle;
-  std::condition_variable host_signal_;
-  std::thread host_thread_;
+  detail::HostThread host_thread_{[this](std::exception_ptr cause) { finish_host_call(std::move(cause)); }};
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::cpu

@@ -76,6 +76,11 @@ class Runtime {
     return stream;
   }
 
+  /// The legacy one, whatever null means in this build.
+  static NativeStream default_stream() noexcept {
+    return null_stream_is_per_thread ? cudaStreamLegacy : nullptr;
+  }
+
   static void destroy_stream(NativeStream stream) {
     check_release(cudaStreamDestroy(stream), "cudaStreamDestroy");
   }

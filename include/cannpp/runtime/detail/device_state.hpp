@@ -22,6 +22,22 @@ namespace cannpp::inline CANNPP_ABI::detail {
 /// True while this thread runs a user's host function.
 inline thread_local bool inside_host_function = false;
 
+inline void forbid_in_host_function() {
+  if (inside_host_function) refuse("a host function may not call the library");
+}
+
+/// Marks this thread as running a user's callback, for a scope.
+class InsideHostFunction {
+ public:
+  InsideHostFunction() noexcept = default;
+  InsideHostFunction(const InsideHostFunction&) = delete;
+  InsideHostFunction& operator=(const InsideHostFunction&) = delete;
+  ~InsideHostFunction() { inside_host_function = before_; }
+
+ private:
+  bool before_ = std::exchange(inside_host_function, true);
+};
+
 /// Everything that the handles of one device share. Thread-safe.
 template <Backend B>
 class DeviceState {
@@ -66,7 +82,7 @@ class DeviceState {
   decltype(auto) call(const CallSite& site, const Body& body) {
     return located(site, [&]() -> decltype(auto) {
       if (inherited_) refuse("this handle belongs to the parent process; open a new Device after fork");
-      if (inside_host_function) refuse("a host function may not call the library");
+      forbid_in_host_function();
       health.throw_if_lost();
       return bound(body);
     });
@@ -88,6 +104,13 @@ class DeviceState {
 
   [[nodiscard]] CoreCount cores() const { return limit.over(properties.cores); }
   [[nodiscard]] CoreCount cores(const StreamState<B>& stream) const { return stream.limit.over(cores()); }
+
+  /// The device keeps a handle on it, so that its limit and its failure outlast the user's handles.
+  typename B::NativeStream default_stream() {
+    const std::lock_guard lock{mutex_};
+    if (default_stream_ == nullptr) default_stream_ = &streams.borrow(backend.default_stream());
+    return default_stream_->native();
+  }
 
   Pool& pool(MemorySpace space) noexcept { return space == MemorySpace::device ? device_pool_ : host_pool_; }
 
@@ -126,7 +149,7 @@ class DeviceState {
 
   /// Notes that the streams of `peer` hold blocks of this device.
   void note_peer(const std::shared_ptr<DeviceState>& peer) {
-    const std::lock_guard lock{peers_mutex_};
+    const std::lock_guard lock{mutex_};
     std::erase_if(peers_, [&](const auto& known) {
       return known.expired() || !(known.owner_before(peer) || peer.owner_before(known));
     });
@@ -153,7 +176,7 @@ class DeviceState {
       device.streams.for_each([&](StreamEntry& stream) { visit(device, stream); });
     };
     visit_streams(*this);
-    std::unique_lock lock{peers_mutex_};
+    std::unique_lock lock{mutex_};
     const std::vector<std::weak_ptr<DeviceState>> peers = peers_;
     lock.unlock();
     for (const auto& known : peers) {
@@ -186,8 +209,9 @@ class DeviceState {
   Pool device_pool_;
   Pool host_pool_;
   const bool& inherited_;
-  std::mutex peers_mutex_;
+  std::mutex mutex_;
   std::vector<std::weak_ptr<DeviceState>> peers_;
+  StreamEntry* default_stream_ = nullptr;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::detail

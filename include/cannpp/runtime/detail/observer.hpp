@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <source_location>
 #include <utility>
 #include <vector>
 
@@ -26,6 +27,9 @@ class EventState;
 
 template <Backend B>
 struct StreamLease;
+
+template <Backend B>
+class StreamState;
 
 template <Backend B>
 struct Work;
@@ -61,6 +65,10 @@ class Observer {
   /// exception in between.
   virtual void before(const StreamLease<B>& /*lease*/, const Work<B>& /*work*/) {}
   virtual void after(const StreamLease<B>& /*lease*/, const Work<B>& /*work*/, bool /*queued*/) noexcept {}
+
+  /// The work that was queued at `where` has thrown. Called by the thread that ran it, with no device bound.
+  virtual void failed(const StreamState<B>& /*stream*/, const Error& /*cause*/,
+                      std::source_location /*where*/) noexcept {}
 
   /// A stream has entered or left the capture with that `capture_id`: as its origin, or by waiting for an
   /// event that was recorded in it. In between, its work, records and waits are shown but do not run, and no

@@ -73,16 +73,53 @@ class StreamState {
     return ticket;
   }
 
+  /// The same, or TimedOut.
+  Ticket wait(const Deadline& deadline) {
+    if (!deadline.limited()) return wait();
+    const Ticket ticket = timeline.submitted();
+    if constexpr (WaitsWithTimeout<B>) {
+      bool ended = true;
+      do {
+        await([&] { ended = backend_.synchronize_stream_for(native_, deadline.left()); }, ticket);
+      } while (!ended && deadline.left().count() > 0);
+      if (!ended) deadline.expire();
+      finish(ticket);
+    } else {
+      wait_through_event(deadline);
+    }
+    return ticket;
+  }
+
   /// The same without a handle, so for a stream that its owner may destroy meanwhile.
-  void wait_through_event() noexcept {
+  void wait_through_event(const Deadline& deadline) {
     Marker last{};
     {
       const std::lock_guard lock{mutex_};
       if (attached_ && !keeping_failure([&] { place_marker(); })) return;
       if (!markers_.empty()) last = markers_.back();
     }
-    if (last.event) await([&] { backend_.synchronize_event(*last.event); }, last.ticket);
+    bool ended = true;
+    const auto synchronize = [&] {
+      if (deadline.limited()) ended = deadline.poll([&] { return backend_.event_ready(*last.event); });
+      if (ended) backend_.synchronize_event(*last.event);
+    };
+    if (last.event) await(synchronize, last.ticket);
+    if (!ended) deadline.expire();
     finish(last.ticket);
+  }
+
+  /// Whether all work so far has ended. Never blocks. The caller has a handle on the stream.
+  bool idle() {
+    const Ticket ticket = timeline.submitted();
+    const bool ended = backend_.stream_idle(native_);
+    if (ended) finish(ticket);
+    return ended;
+  }
+
+  /// Whether the backend itself stops at a host function's failure, and repeats it.
+  [[nodiscard]] bool stops_on_host_failure() const {
+    if constexpr (HasFailureModes<B>) return backend_.stops_on_host_failure(native_);
+    return StopsOnFailure<B>;
   }
 
   /// Learns without blocking how far the work has got, and releases what it no longer needs.
@@ -257,7 +294,7 @@ class StreamState {
   std::atomic<unsigned> reports_{0};
   std::atomic<std::uint64_t> capture_id_{0};
 
-  std::mutex mutex_;  // Never held while blocking, and never taken by a launch.
+  std::mutex mutex_;  // A launch takes it only when it brings a new owner.
   Native native_{};
   bool attached_ = false;
   bool resume_owed_ = false;

@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -102,25 +103,25 @@ class StreamTable {
 
   /// Waits for one stream's work, whoever owns the stream and whatever happens to it meanwhile. Returns the
   /// ticket up to which failures are due.
-  Ticket wait(Entry& entry) noexcept {
+  Ticket wait(Entry& entry, const Deadline& deadline = {}) {
     std::unique_lock lock{entry.bucket_->mutex};
     if (!entry.owned_ || entry.handles_ == 0) {
       lock.unlock();
-      entry.wait_through_event();
+      entry.wait_through_event(deadline);
       return Entry::all_work;
     }
     ++entry.handles_;
     lock.unlock();
-    const Ticket ticket = entry.wait();
-    drop_handle(entry);
-    return ticket;
+    const auto drop = [this](Entry* held) { drop_handle(*held); };
+    const std::unique_ptr<Entry, decltype(drop)> handle{&entry, drop};
+    return entry.wait(deadline);
   }
 
   /// Throws the first failure. Streams that merely inherited it resume too; any other failure stays pending.
-  void synchronize(const HostWait& host) {
+  void synchronize(const HostWait& host, const Deadline& deadline) {
     std::vector<std::pair<Entry*, Ticket>> failed;
     for_each([&](Entry& entry) {
-      const Ticket ticket = wait(entry);
+      const Ticket ticket = wait(entry, deadline);
       if (entry.failure.waiting()) failed.emplace_back(&entry, ticket);
     });
     host.ended();

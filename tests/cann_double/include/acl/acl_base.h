@@ -28,6 +28,7 @@ inline constexpr aclError ACL_ERROR_RT_CONTEXT_RELEASE_ERROR = 507007;
 inline constexpr aclError ACL_ERROR_RT_AICORE_EXCEPTION = 507015;
 inline constexpr aclError ACL_ERROR_RT_DEV_SETUP_ERROR = 507033;
 inline constexpr aclError ACL_ERROR_RT_VECTOR_CORE_EXCEPTION = 507035;
+inline constexpr aclError ACL_ERROR_RT_STREAM_SYNC_TIMEOUT = 507046;
 
 enum aclDataType {
   ACL_DT_UNDEFINED = -1,

@@ -15,6 +15,7 @@ enum aclrtDevAttr {
 };
 enum aclrtDevResLimitType { ACL_RT_DEV_RES_CUBE_CORE = 0, ACL_RT_DEV_RES_VECTOR_CORE = 1 };
 enum aclrtStreamStatus { ACL_STREAM_STATUS_COMPLETE = 0, ACL_STREAM_STATUS_NOT_READY = 1 };
+enum aclrtRunMode { ACL_DEVICE = 0, ACL_HOST = 1 };
 enum aclrtMemMallocPolicy { ACL_MEM_MALLOC_HUGE_FIRST = 0 };
 
 enum aclrtEventRecordedStatus {
@@ -30,6 +31,8 @@ enum aclrtMemcpyKind {
 };
 
 using aclrtHostFunc = void (*)(void*);
+using aclrtExceptionInfo = struct rtExceptionInfo;
+using aclrtExceptionInfoCallback = void (*)(aclrtExceptionInfo*);
 
 extern "C" {
 
@@ -46,6 +49,8 @@ aclError aclrtResetDevice(int32_t id);
 aclError aclrtSynchronizeDevice();
 aclError aclrtDeviceCanAccessPeer(int32_t* can, int32_t id, int32_t peer);
 aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags);
+aclError aclrtDevicePeerAccessStatus(int32_t id, int32_t peer, int32_t* enabled);
+aclError aclrtGetRunMode(aclrtRunMode* mode);
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t id);
 aclError aclrtDestroyContext(aclrtContext context);
@@ -55,9 +60,17 @@ aclError aclrtGetCurrentContext(aclrtContext* context);
 aclError aclrtCreateStream(aclrtStream* stream);
 aclError aclrtDestroyStream(aclrtStream stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
+aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t milliseconds);
+aclError aclrtStreamGetId(aclrtStream stream, int32_t* id);
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status);
 aclError aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode);
 aclError aclrtLaunchHostFunc(aclrtStream stream, aclrtHostFunc function, void* argument);
+
+aclError aclrtSetExceptionInfoCallback(aclrtExceptionInfoCallback callback);
+uint32_t aclrtGetDeviceIdFromExceptionInfo(const aclrtExceptionInfo* info);
+uint32_t aclrtGetStreamIdFromExceptionInfo(const aclrtExceptionInfo* info);
+uint32_t aclrtGetTaskIdFromExceptionInfo(const aclrtExceptionInfo* info);
+uint32_t aclrtGetErrorCodeFromExceptionInfo(const aclrtExceptionInfo* info);
 
 aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t flags);
 aclError aclrtDestroyEvent(aclrtEvent event);
@@ -65,6 +78,7 @@ aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event);
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status);
 aclError aclrtSynchronizeEvent(aclrtEvent event);
+aclError aclrtEventGetTimestamp(aclrtEvent event, uint64_t* microseconds);
 aclError aclrtEventElapsedTime(float* milliseconds, aclrtEvent start, aclrtEvent end);
 
 aclError aclrtMalloc(void** memory, size_t bytes, aclrtMemMallocPolicy policy);

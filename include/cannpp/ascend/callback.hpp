@@ -1,0 +1,5 @@
+#pragma once
+
+#include <cannpp/ascend.hpp>
+#include <cannpp/backend/ascend/callback.hpp>
+#include <cannpp/runtime/callback_queue.hpp>

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <cannpp/ascend.hpp>
+#include <cannpp/backend/ascend/devices.hpp>

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <cannpp/backend/cpu/devices.hpp>
+#include <cannpp/cpu.hpp>

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <cannpp/backend/cuda/devices.cuh>
+#include <cannpp/cuda.cuh>

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cannpp/core/backend.hpp>
+#include <cannpp/core/error.hpp>
+#include <cannpp/core/timeout.hpp>
+#include <cannpp/runtime/detail/device_state.hpp>
+#include <cannpp/runtime/stream.hpp>
+
+#include <concepts>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+
+namespace cannpp::inline CANNPP_ABI {
+
+/// Host functions that run on a thread of the user's: whichever calls `serve`. Any thread may call any
+/// member, and streams of any devices may share one queue.
+class CallbackQueue {
+ public:
+  CallbackQueue() = default;
+  CallbackQueue(const CallbackQueue&) = delete;
+  CallbackQueue& operator=(const CallbackQueue&) = delete;
+
+  /// Functions that have not run become failures of their streams, which so cannot hang.
+  ~CallbackQueue() {
+    const std::lock_guard lock{state_->mutex};
+    state_->closed = true;
+    for (Call& call : state_->due) call.done.set_exception(abandoned());
+    state_->due.clear();
+  }
+
+  /// As `Stream::launch_host`, except for the thread. The stream stands still until `function` is served.
+  template <Backend B, class Function>
+    requires std::invocable<std::decay_t<Function>&>
+  void launch(const Stream<B>& stream, Function&& function, Where where = Where::current()) const {
+    stream.launch_host(
+        [state = state_, function = std::forward<Function>(function)]() mutable {
+          state->hand_over([&] { function(); }).get();
+        },
+        where);
+  }
+
+  /// Runs the next function that is due. False if none came in time.
+  bool serve(Timeout timeout = {}, Where where = Where::current()) const {
+    return serve_next({}, timeout, where);
+  }
+
+  /// Serves until asked to stop, as a `std::jthread` is when it dies.
+  void serve(const std::stop_token& stop, Where where = Where::current()) const {
+    while (serve_next(stop, {}, where)) {
+    }
+  }
+
+ private:
+  struct Call {
+    std::function<void()> function;
+    std::promise<void> done;
+  };
+
+  struct State {
+    std::future<void> hand_over(std::function<void()> function) {
+      const std::lock_guard lock{mutex};
+      if (closed) std::rethrow_exception(abandoned());
+      changed.notify_one();
+      return due.emplace_back(Call{std::move(function), {}}).done.get_future();
+    }
+
+    std::mutex mutex;
+    std::condition_variable_any changed;
+    std::deque<Call> due;
+    bool closed = false;
+  };
+
+  static std::exception_ptr abandoned() {
+    return std::make_exception_ptr(Error{"its CallbackQueue was destroyed before it was served"});
+  }
+
+  bool serve_next(const std::stop_token& stop, Timeout timeout, Where where) const {
+    detail::located({"CallbackQueue::serve", where}, detail::forbid_in_host_function);
+    std::unique_lock lock{state_->mutex};
+    const auto any_due = [this] { return !state_->due.empty(); };
+    if (!(timeout.limited() ? state_->changed.wait_for(lock, stop, timeout.limit(), any_due)
+                            : state_->changed.wait(lock, stop, any_due))) {
+      return false;
+    }
+    Call call = std::move(state_->due.front());
+    state_->due.pop_front();
+    lock.unlock();
+
+    const detail::InsideHostFunction inside;
+    try {
+      call.function();
+      call.done.set_value();
+    } catch (...) {
+      call.done.set_exception(std::current_exception());
+    }
+    return true;
+  }
+
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+}  // namespace cannpp::inline CANNPP_ABI

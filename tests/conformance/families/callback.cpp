@@ -1,0 +1,114 @@
+// Host functions on the user's thread, and the failure callback.
+
+#include "conformance/suite.hpp"
+
+#include BACKEND_HEADER(callback)
+
+#include <chrono>
+#include <memory>
+#include <stdexcept>
+
+namespace cannpp::test::callback {
+
+using namespace std::chrono_literals;
+
+TEMPLATE_LIST_TEST_CASE("a callback runs on the thread that serves it, in stream order", "[callback]",
+                        Backends) {
+  const Rig<TestType> rig;
+  HostBuffer<float, TestType> host{rig.device, 4};
+  const CallbackQueue callbacks;
+  CHECK_FALSE(callbacks.serve(1ms));
+
+  std::thread::id ran_on;
+  float seen = 0;
+  rig.stream.copy_async(rig.filled(4, 2), host);
+  callbacks.launch(rig.stream, [&, owned = std::make_unique<int>(1)] {
+    ran_on = std::this_thread::get_id();
+    seen = host[3];
+  });
+  rig.stream.fill(host, 9);
+  CHECK_THROWS_AS(rig.stream.synchronize(2ms), TimedOut);
+  CHECK(callbacks.serve());
+  rig.stream.synchronize();
+  CHECK(ran_on == std::this_thread::get_id());
+  CHECK((seen == 2 && host[3] == 9));
+}
+
+TEMPLATE_LIST_TEST_CASE("what would deadlock in a callback is an Error", "[callback]", Backends) {
+  using B = TestType;
+  const Rig<B> rig;
+  const CallbackQueue callbacks;
+  const std::jthread server{[&](const std::stop_token& stop) { callbacks.serve(stop); }};
+  const std::vector<std::function<void()>> mistakes{
+      [&] { rig.stream.synchronize(); }, [&] { callbacks.serve(); }, [] { std::ignore = Device<B>{0}; }};
+  for (const auto& mistake : mistakes) {
+    callbacks.launch(rig.stream, mistake);
+    CHECK_THAT(message_of<AsyncError>([&] { rig.stream.synchronize(); }),
+               ContainsSubstring("may not call the library"));
+  }
+}
+
+TEMPLATE_LIST_TEST_CASE("a host function that destroys its own stream does not hang", "[callback]",
+                        Backends) {
+  const Rig<TestType> rig;
+  const ReportedErrors reported;
+  auto doomed = std::make_unique<Stream<TestType>>(rig.device);
+  {
+    const Gate gate{*doomed};
+    doomed->launch_host([&] { doomed.reset(); });
+  }
+  rig.device.synchronize();
+  const auto messages = ReportedErrors::take();
+  REQUIRE(messages.size() == 1);
+  CHECK_THAT(messages[0], ContainsSubstring("~Stream: a host function may not call the library"));
+}
+
+TEMPLATE_LIST_TEST_CASE("a callback that nobody can serve any more fails its stream", "[callback]",
+                        Backends) {
+  const Rig<TestType> rig;
+  std::optional<Gate> gate;
+  if (GENERATE(true, false)) gate.emplace(rig.stream);
+  {
+    const CallbackQueue callbacks;
+    callbacks.launch(rig.stream, [] {});
+    CHECK_THROWS_AS(rig.stream.synchronize(2ms), TimedOut);
+  }
+  gate.reset();
+  CHECK_THAT(message_of<AsyncError>([&] { rig.stream.synchronize(); }), ContainsSubstring("was destroyed"));
+}
+
+template <Backend B>
+void check_failure_callback() {
+  if constexpr (ReportsFaults<B>) {
+    const Rig<B> rig;
+    const Stream<B> failing{rig.device};
+    const ReportedErrors reported;
+    std::vector<Failure> failures;
+    const auto fail = [&] {
+      failing.launch_host([] { throw Error{"broken", 42}; });
+      CHECK_THROWS_AS(failing.synchronize(), AsyncError);
+    };
+    {
+      const FailureCallback<B> callback{rig.device, [&](const Failure& failure) {
+                                          failures.push_back(failure);
+                                          failing.synchronize();
+                                        }};
+      fail();
+    }
+    fail();
+    REQUIRE(failures.size() == 1);
+    const auto& [device, stream, task, code, message] = failures[0];
+    CHECK(std::tuple{device, stream, code, message} == std::tuple{0, stream_id(failing), 42, "broken"});
+    CHECK(stream != stream_id(rig.stream));
+    CHECK(std::string_view{task.where.file_name()}.ends_with("callback.cpp"));
+    CHECK_THAT(ReportedErrors::take().at(0), ContainsSubstring("may not call the library"));
+  } else {
+    SKIP(B::name << " announces no faults");
+  }
+}
+
+TEMPLATE_LIST_TEST_CASE("a failure callback names device, stream, task and code", "[callback]", Backends) {
+  check_failure_callback<TestType>();
+}
+
+}  // namespace cannpp::test::callback
