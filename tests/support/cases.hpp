@@ -81,11 +81,15 @@ struct GradientCase {
 template <Backend B>
 struct Planes {
   Planes(const Stream<B>& stream, const HostTensor<Complex>& z, Placement placement)
-      : re{stream, plane(z, false), placement},
-        im{stream, plane(z, true), {placement.offset * 3, placement.padding}} {}
+      : re{stream, plane(z, false), placement}, im{stream, plane(z, true), moved(placement)} {}
 
   Planes(const Stream<B>& stream, const Shape& shape, Placement placement)
-      : re{stream, shape, placement}, im{stream, shape, {placement.offset * 3, placement.padding}} {}
+      : re{stream, shape, placement}, im{stream, shape, moved(placement)} {}
+
+  /// The two planes share neither their alignment nor the order of their axes.
+  static Placement moved(Placement placement) {
+    return {placement.offset * 3, placement.padding, placement.shuffle * 3};
+  }
 
   static HostTensor<float> plane(const HostTensor<Complex>& z, bool imaginary) {
     HostTensor<float> part{z.shape, {}};

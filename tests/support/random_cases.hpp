@@ -1,6 +1,6 @@
 #pragma once
 
-// Seeded operator calls over ranks, widths, broadcasts, offsets, padded rows and aliasing.
+// Seeded operator calls over ranks, widths, broadcasts, offsets, padded rows, shuffled axes and aliasing.
 
 #include "cases.hpp"
 
@@ -48,7 +48,11 @@ inline Shape random_broadcast(Random& random, const Shape& target) {
 
 inline void scatter(Random& random, std::span<Placement> placements) {
   const bool padded = random() % 4 == 0;
-  for (Placement& placement : placements) placement = {pick(random, 0, 7), padded ? pick(random, 0, 3) : 0};
+  const bool shuffled = random() % 4 == 0;
+  for (Placement& placement : placements) {
+    placement = {pick(random, 0, 7), padded ? pick(random, 0, 3) : 0,
+                 shuffled && coin(random) ? random() : 0};
+  }
 }
 
 template <Real T>

@@ -70,7 +70,35 @@ HostTensor<T> random_tensor(Random& random, const Shape& shape, float range = 4)
 struct Placement {
   std::size_t offset = 0;   ///< Elements before it.
   std::size_t padding = 0;  ///< Elements after each row.
+  std::size_t shuffle = 0;  ///< Unless 0, seeds the outer axes' order in memory, and a gap after each.
+
+  [[nodiscard]] Layout layout(const Shape& shape) const {
+    std::vector<std::size_t> inner_first;
+    for (std::size_t axis = shape.size() - 1; axis-- > 0;) inner_first.push_back(axis);
+    std::minstd_rand random{shuffle};
+    if (shuffle != 0) std::ranges::shuffle(inner_first, random);
+
+    Shape strides = Layout{shape}.strides();
+    std::int64_t stride = std::max<std::int64_t>(shape.from_back(0) + static_cast<std::int64_t>(padding), 1);
+    for (const std::size_t axis : inner_first) {
+      strides[axis] = stride;
+      stride *= std::max<std::int64_t>(shape[axis], 1);
+      if (shuffle != 0) stride += static_cast<std::int64_t>(random() % 3);
+    }
+    return {shape, strides};
+  }
 };
+
+/// The distance from a tensor's first element to the one with that row-major index.
+inline std::size_t offset_of(const Layout& layout, std::size_t index) {
+  std::size_t offset = 0;
+  for (std::size_t back = 0; index > 0; ++back) {
+    const auto extent = static_cast<std::size_t>(layout.shape().from_back(back));
+    offset += index % extent * static_cast<std::size_t>(layout.strides().from_back(back));
+    index /= extent;
+  }
+  return offset;
+}
 
 /// A tensor on the device, surrounded by NaNs: a stray read spoils the result, and a stray write is found.
 template <class T, Backend B>
@@ -78,14 +106,12 @@ class Guarded {
  public:
   Guarded(const Stream<B>& stream, const HostTensor<T>& tensor, Placement placement = {})
       : stream_{stream},
-        shape_{tensor.shape},
-        width_{static_cast<std::size_t>(shape_.from_back(0))},
-        pitch_{width_ + placement.padding},
+        layout_{placement.layout(tensor.shape)},
+        width_{static_cast<std::size_t>(tensor.shape.from_back(0))},
         offset_{margin + placement.offset},
-        count_{tensor.values.size()},
-        buffer_{stream.device(), position(count_) + margin} {
+        buffer_{stream.device(), offset_ + layout_.span() + placement.padding + margin} {
     std::vector<T> image(buffer_.size(), guard());
-    for (std::size_t at = 0; at < count_; at += width_)
+    for (std::size_t at = 0; at < layout_.size(); at += width_)
       std::copy_n(&tensor.values[at], width_, &image[position(at)]);
     stream.copy(image, buffer_);
   }
@@ -94,22 +120,20 @@ class Guarded {
   Guarded(const Stream<B>& stream, const Shape& shape, Placement placement = {})
       : Guarded{stream, HostTensor<T>{shape, std::vector<T>(Layout{shape}.size(), guard())}, placement} {}
 
-  TensorView<T, B> view() {
-    Shape padded = shape_;
-    padded[shape_.size() - 1] = static_cast<std::int64_t>(pitch_);
-    return buffer_.strided_view(shape_, Layout{padded}.strides(), offset_);
-  }
+  TensorView<T, B> view() { return buffer_.strided_view(layout_.shape(), layout_.strides(), offset_); }
 
   /// Throws if anything around the tensor has changed.
   std::vector<T> download() {
     std::vector<T> image(buffer_.size());
     stream_.copy(buffer_, image);
-    std::vector<T> values(count_);
-    for (std::size_t at = 0; at < count_; at += width_) {
+    std::vector<T> values(layout_.size());
+    for (std::size_t at = 0; at < values.size(); at += width_) {
       std::copy_n(&image[position(at)], width_, &values[at]);
       std::fill_n(&image[position(at)], width_, guard());
     }
-    if (!same_bits(image, std::vector<T>(image.size(), guard()))) refuse("a write outside shape {}", shape_);
+    if (!same_bits(image, std::vector<T>(image.size(), guard()))) {
+      refuse("a write outside shape {} with strides {}", layout_.shape(), layout_.strides());
+    }
     return values;
   }
 
@@ -118,13 +142,11 @@ class Guarded {
 
   static T guard() { return static_cast<T>(not_a_number); }
 
-  [[nodiscard]] std::size_t position(std::size_t row_start) const {
-    return offset_ + (width_ > 0 ? row_start / width_ * pitch_ : 0);
-  }
+  [[nodiscard]] std::size_t position(std::size_t index) const { return offset_ + offset_of(layout_, index); }
 
   const Stream<B>& stream_;
-  Shape shape_;
-  std::size_t width_, pitch_, offset_, count_;
+  Layout layout_;
+  std::size_t width_, offset_;
   DeviceBuffer<T, B> buffer_;
 };
 
