@@ -6,19 +6,51 @@
 #include <cannpp/core/layout.hpp>
 #include <cannpp/core/overlap.hpp>
 #include <cannpp/core/shape.hpp>
+#include <cannpp/core/slicing.hpp>
 #include <cannpp/runtime/detail/allocation.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/device.hpp>
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <type_traits>
 #include <utility>
 
 namespace cannpp::inline CANNPP_ABI {
+
+template <Backend B>
+class AnyView;
+
+template <Element T, Backend B>
+class TensorView;
+
+namespace detail {
+
+/// As NumPy spells it, such as float32.
+inline std::string name_of(ElementType type) {
+  if (type.kind == ElementKind::boolean) return "bool";
+  constexpr std::array prefixes{"void", "bool", "int", "uint", "float", "bfloat", "complex"};
+  return fmt::format("{}{}", prefixes.at(static_cast<std::size_t>(type.kind)), std::size_t{8} * type.size);
+}
+
+template <Element T, Backend B>
+TensorView<T, B> typed(const AnyView<B>& view, const CallSite& site) {
+  Internals::of(view, "view", site);
+  located(site, [&] {
+    if (view.type() != element_type<T>) {
+      refuse("the elements are {}, not {}", name_of(view.type()), name_of(element_type<T>));
+    }
+    if (!view.writable() && !std::is_const_v<T>) refuse("the tensor is read-only, so ask for const elements");
+  });
+  return Internals::make<TensorView<T, B>>(view);
+}
+
+}  // namespace detail
 
 /// A view whose element type is known at run time; every TensorView is one. It is cheap to copy and keeps its
 /// buffer's memory alive. A view that was moved from is empty, and calls refuse it.
@@ -65,8 +97,29 @@ class AnyView {
 
   [[nodiscard]] detail::Footprint footprint() const noexcept { return {data_, layout_, type_.size}; }
 
+  /// The same elements, which no call may write through the result.
+  [[nodiscard]] AnyView read_only() const noexcept {
+    AnyView view = *this;
+    view.forbid_writes();
+    return view;
+  }
+
+  /// The typed view. It converts nothing, so T must be the element type, and const unless this is writable.
+  template <Element T>
+  [[nodiscard]] TensorView<T, B> as(Where where = Where::current()) const {
+    return detail::typed<T>(*this, {"AnyView::as", where});
+  }
+
  protected:
   void forbid_writes() noexcept { writable_ = false; }
+
+  /// The view of the same memory that `arrange` derives from this one's layout.
+  template <std::invocable<const Layout&> Arrange>
+  AnyView part(const CallSite& site, const Arrange& arrange) const {
+    const auto& memory = detail::Internals::of(*this, "view", site);
+    const auto [layout, offset] = detail::located(site, [&] { return arrange(layout_); });
+    return {memory, static_cast<std::byte*>(data_) + offset * type_.size, type_, layout};
+  }
 
  private:
   friend detail::Internals;
@@ -126,6 +179,37 @@ class TensorView : public AnyView<B> {
 
   /// A device address. Only on Cpu may the host follow it.
   [[nodiscard]] T* data() const noexcept { return static_cast<T*>(this->native()); }
+
+  // These four give views of the same memory, and keep it alive as well. Axis -1 is the last.
+
+  /// `count` positions along one axis, from `first` on and `step` apart.
+  [[nodiscard]] TensorView slice(detail::AnyInteger axis, detail::AnyInteger first, detail::AnyInteger count,
+                                 detail::AnyInteger step = 1, Where where = Where::current()) const {
+    return TensorView{this->part({"TensorView::slice", where}, [&](const Layout& whole) {
+      return detail::sliced(whole, axis, first, count, step);
+    })};
+  }
+
+  /// One position along an axis, which the result lacks.
+  [[nodiscard]] TensorView select(detail::AnyInteger axis, detail::AnyInteger position,
+                                  Where where = Where::current()) const {
+    return TensorView{this->part({"TensorView::select", where}, [&](const Layout& whole) {
+      return detail::selected(whole, axis, position);
+    })};
+  }
+
+  /// With two axes exchanged.
+  [[nodiscard]] TensorView transpose(detail::AnyInteger one, detail::AnyInteger other,
+                                     Where where = Where::current()) const {
+    return TensorView{this->part({"TensorView::transpose", where},
+                                 [&](const Layout& whole) { return detail::transposed(whole, one, other); })};
+  }
+
+  /// The same elements in row-major order. It never copies: a shape that no strides can give is an Error.
+  [[nodiscard]] TensorView reshape(const Shape& shape, Where where = Where::current()) const {
+    return TensorView{this->part({"TensorView::reshape", where},
+                                 [&](const Layout& whole) { return detail::reshaped(whole, shape); })};
+  }
 
  private:
   friend detail::Internals;
