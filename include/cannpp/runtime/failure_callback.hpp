@@ -50,10 +50,11 @@ template <class B>
 class FaultReports;
 
 template <class B>
-concept ReportsFaults = Backend<B> && std::constructible_from<FaultReports<B>, int, FaultListener&> &&
-                        requires(typename B::NativeStream stream) {
-                          { FaultReports<B>::stream_id(stream) } -> std::same_as<int>;
-                        };
+concept ReportsFaults =
+    Backend<B> && requires(typename B::NativeStream stream, int device, FaultListener& listener) {
+      { FaultReports<B>::stream_id(stream) } -> std::same_as<int>;
+      FaultReports<B>{device, listener};
+    };
 
 /// The runtime's number for a stream. A later stream may get the same.
 template <ReportsFaults B>
