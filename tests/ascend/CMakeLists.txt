@@ -29,6 +29,9 @@ foreach(program ascend_conformance ascend_tests complex_mul_cannpp_on_double com
   add_dependencies(${program} cann_double_og cann_double_lossy cann_double_packed)
 endforeach()
 
+add_library(manual_samples OBJECT ../docs/samples.cpp)
+target_link_libraries(manual_samples PRIVATE cannpp::cannpp ascend_on_double)
+
 function(expect_ascend_failure name expected)
   set(folders "$<TARGET_PROPERTY:ascend_tests,INCLUDE_DIRECTORIES>")
   set(compile "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only -DFMT_HEADER_ONLY -DMISTAKE_${name} ${ARGN}
