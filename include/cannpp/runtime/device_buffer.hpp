@@ -10,6 +10,7 @@
 
 #include <cstddef>
 #include <type_traits>
+#include <utility>
 
 namespace cannpp::inline CANNPP_ABI {
 
@@ -68,6 +69,8 @@ class DeviceBuffer {
 
  private:
   friend detail::Internals;
+
+  explicit DeviceBuffer(TensorView<T, B> whole) noexcept : whole_{std::move(whole)} {}
 
   template <class Viewed>
   TensorView<Viewed, B> part(const Shape& shape, const Shape* strides, std::size_t offset,

@@ -55,8 +55,9 @@ class Queue final : public detail::ThreadPool::Source {
     submitted(lock);
   }
 
-  std::shared_ptr<detail::Record> record() {
+  std::shared_ptr<detail::Record> record(detail::Record::Action action = {}) {
     auto record = std::make_shared<detail::Record>();
+    record->action = std::move(action);
     Lock lock{mutex_};
     record->pool = &pool_;
     record->queue = this;

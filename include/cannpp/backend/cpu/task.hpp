@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -23,6 +24,10 @@ namespace detail {
 /// One record of an event. `time` and `failure` may be read once `done()`. Thread-safe.
 class Record {
  public:
+  /// Runs under the queue's lock as the stream passes, with the failure that makes it skip work, if any.
+  using Action = std::function<void(const std::exception_ptr&)>;
+
+  Action action;
   const ThreadPool* pool = nullptr;
   Queue* queue = nullptr;
   std::uint64_t position = 0;
@@ -42,6 +47,7 @@ class Record {
   void complete(std::exception_ptr stream_failure, std::vector<Queue*>& released) {
     time = std::chrono::steady_clock::now();
     failure = std::move(stream_failure);
+    if (action) action(failure);
     const std::lock_guard lock{mutex_};
     done_ = true;
     released.insert(released.end(), waiters_.begin(), waiters_.end());

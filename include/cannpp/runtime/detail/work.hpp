@@ -3,6 +3,7 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/runtime/detail/observer.hpp>
+#include <cannpp/runtime/detail/signal_use.hpp>
 #include <cannpp/runtime/detail/stream_lease.hpp>
 #include <cannpp/runtime/operand.hpp>
 
@@ -28,6 +29,7 @@ struct Work {
   const AnyView<B>* workspace = nullptr;    ///< The user's own. One from the pool is nobody else's business.
   std::size_t bytes = 0;                    ///< Of a copy or fill, whose operands may lack a view.
   std::span<const MemoryRegion> regions{};  ///< Of a copy: where each operand lies, with or without a view.
+  const SignalUse* signal = nullptr;        ///< Of a signal.
 };
 
 /// Shows a piece of work to the device's observers for as long as it is being queued.
