@@ -28,7 +28,8 @@ struct MemoryRegion {
   void* data;
   std::size_t bytes;
   MemorySpace space;
-  int device;  ///< Differs from the stream's device in a peer copy.
+  int device;               ///< Differs from the stream's device in a peer copy.
+  bool registered = false;  ///< Pinned by a PinScope, not allocated by the backend.
 };
 
 struct DeviceProperties {

@@ -3,6 +3,7 @@
 
 #include "cann_double.hpp"
 #include "memory.hpp"
+#include "pinning.hpp"
 #include "runtime.hpp"
 
 namespace cann_double {
@@ -36,6 +37,12 @@ struct Transfer {
   /// With pageable memory the asynchronous calls wait for the stream and then copy.
   void submit_to(Stream& stream) const {
     if (to_space != Space::pageable && from_space != Space::pageable) return stream.submit(*this);
+    if (const void* const host = to_space == Space::pageable ? to : from; is_registered(host)) {
+      return stream.submit([host, copy = *this] {
+        require_registered(host, copy.bytes);
+        copy();
+      });
+    }
     stream.synchronize();
     (*this)();
   }

@@ -11,6 +11,7 @@
 #include <acl/acl_rt.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -32,6 +33,7 @@ class Ascend {
   using NativeEvent = aclrtEvent;
 
   static constexpr std::string_view name = "Ascend";
+  static constexpr std::array dlpack_device_types{12};  // kDLExtDev, as torch_npu has it
 
   static int device_count() {
     ascend::detail::initialise();

@@ -8,6 +8,7 @@
 
 #include <acl/acl_rt.h>
 #include <aclnnop/aclnn_fill_scalar.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -39,16 +40,17 @@ class Transfers {
     } else if (kind(from, to) == ACL_MEMCPY_HOST_TO_HOST) {
       void* const staging = scratch_.reserve(std::min(from.bytes, piece_bytes));
       for_each_piece(from.bytes, piece_bytes, [&](std::size_t offset, std::size_t bytes) {
-        queue_copy(at(from.data, offset), staging, bytes, ACL_MEMCPY_HOST_TO_DEVICE);
-        queue_copy(staging, at(to.data, offset), bytes, ACL_MEMCPY_DEVICE_TO_HOST);
+        queue_copy(at(from.data, offset), staging, bytes, ACL_MEMCPY_HOST_TO_DEVICE, from.registered);
+        queue_copy(staging, at(to.data, offset), bytes, ACL_MEMCPY_DEVICE_TO_HOST, to.registered);
       });
     } else {
-      queue_copy(from.data, to.data, from.bytes, kind(from, to));
+      queue_copy(from.data, to.data, from.bytes, kind(from, to), from.registered || to.registered);
     }
   }
 
   void fill(const MemoryRegion& to, std::span<const std::byte> pattern) {
-    if (std::ranges::count(pattern, pattern[0]) == std::ssize(pattern)) {
+    // aclrtMemsetAsync is undefined on host memory that CANN did not allocate.
+    if (!to.registered && std::ranges::count(pattern, pattern[0]) == std::ssize(pattern)) {
       check(aclrtMemsetAsync(to.data, to.bytes, std::to_integer<int>(pattern[0]), to.bytes, stream_),
             "aclrtMemsetAsync");
     } else if (to.space == MemorySpace::device) {
@@ -61,7 +63,8 @@ class Transfers {
         add_fill(program, staging, piece, pattern);
       });
       for_each_piece(to.bytes, piece, [&](std::size_t offset, std::size_t bytes) {
-        queue_copy(staging.address(workspace), at(to.data, offset), bytes, ACL_MEMCPY_DEVICE_TO_HOST);
+        queue_copy(staging.address(workspace), at(to.data, offset), bytes, ACL_MEMCPY_DEVICE_TO_HOST,
+                   to.registered);
       });
     }
   }
@@ -104,6 +107,20 @@ class Transfers {
     void* const workspace = scratch_.reserve(program.workspace_size());
     program.launch(stream_, workspace);
     return workspace;
+  }
+
+  /// A PinScope registers its first and last page on their own, and no copy may span two registrations.
+  void queue_copy(void* from, void* to, std::size_t total, aclrtMemcpyKind direction, bool registered) {
+    if (!registered) return queue_copy(from, to, total, direction);
+    const auto page = static_cast<std::size_t>(::getpagesize());
+    const std::uintptr_t host = Place::of(direction == ACL_MEMCPY_HOST_TO_DEVICE ? from : to).offset;
+    const std::size_t head = std::min(total, (0 - host) % page);
+    const std::size_t tail = (total - head) % page;
+    std::size_t done = 0;
+    for (const std::size_t bytes : {head, total - head - tail, tail}) {
+      if (bytes > 0) queue_copy(at(from, done), at(to, done), bytes, direction);
+      done += bytes;
+    }
   }
 
   /// A misaligned copy to or from the host goes as one row of a matrix, for which there is no alignment rule.

@@ -11,6 +11,7 @@
 
 #include <cuda_runtime.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -27,6 +28,7 @@ class Runtime {
   using NativeEvent = cudaEvent_t;
 
   static constexpr std::string_view name = "Cuda";
+  static constexpr std::array dlpack_device_types{2, 13};  // kDLCUDA, kDLCUDAManaged
 
   /// 0 on a machine with no GPU or no driver. A driver that is too old is an Error.
   static int device_count() {

@@ -3,6 +3,7 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/memory/pool.hpp>
 #include <cannpp/runtime/detail/device_registry.hpp>
+#include <cannpp/runtime/detail/loan.hpp>
 
 #include <memory>
 #include <tuple>
@@ -36,6 +37,7 @@ struct Allocation {
   const MemorySpace space;
   BlockPtr block;
   const std::shared_ptr<const void> owner;
+  std::unique_ptr<Loan<B>> loan;  ///< Only under a PinScope.
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::detail

@@ -64,6 +64,8 @@ class Submission final : public Scratch {
       memory->device->note_peer(lease_.device);
     } else if (memory->owner.use_count() > 0) {
       holds_more_ |= timeline.hold(ticket_, memory->owner);
+    } else if (memory->loan) {
+      memory->loan->note_use(lease_, ticket_);
     }
   }
 

@@ -34,8 +34,10 @@ Endpoint<B> endpoint(const Operand<B>& operand) {
     refuse("{} must be contiguous, but has shape {} and strides {}", operand.name, view.shape(),
            view.strides());
   }
-  return {
-      operand, {Internals::address(view), view.size_bytes(), memory->space, memory->device->id}, view.size()};
+  return {operand,
+          {Internals::address(view), view.size_bytes(), memory->space, memory->device->id,
+           memory->loan != nullptr},
+          view.size()};
 }
 
 template <Backend B, CopyableMemory<B> Memory>
