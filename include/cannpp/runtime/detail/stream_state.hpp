@@ -179,10 +179,11 @@ class StreamState {
   void await(const auto& call, Ticket ticket) noexcept {
     const unsigned reports_before = reports_.load();
     if (std::exception_ptr cause = failure_of(call)) {
-      // Such a backend repeats a failure until it resumes, so this may be one that another thread has
-      // reported.
+      // Such a backend repeats a failure until it resumes, so this may be one that has been reported: by
+      // another thread meanwhile, or earlier, while no handle named the stream.
       const std::lock_guard lock{mutex_};
-      if (!StopsOnFailure<B> || reports_ == reports_before) failure.keep(std::move(cause), ticket);
+      const bool repeated = StopsOnFailure<B> && (reports_ != reports_before || resume_owed_);
+      if (!repeated) failure.keep(std::move(cause), ticket);
     }
   }
 
@@ -197,8 +198,9 @@ class StreamState {
   BlockPtr take_workspace() noexcept { return BlockPtr{workspace_.exchange(nullptr)}; }
   void keep_workspace(BlockPtr block) noexcept { block.reset(workspace_.exchange(block.release())); }
 
-  /// For the device's last moments, when nothing is queued any more.
+  /// For when nothing is queued any more. A device has only so many events, so an idle state keeps none.
   void destroy_events() noexcept {
+    const std::lock_guard lock{mutex_};
     markers_.clear();
     spare_events_.clear();
   }

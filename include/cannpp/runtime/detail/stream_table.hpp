@@ -190,6 +190,7 @@ class StreamTable {
 
   void recycle(Entry& entry) noexcept {
     entry.finish(0);
+    entry.destroy_events();
     report_orphaned_failure(entry);
     const std::lock_guard lock{entry.bucket_->mutex};
     entry.bucket_->unused.push_back(&entry);
@@ -199,10 +200,14 @@ class StreamTable {
   void recycle_dormant(Bucket& bucket, std::unique_lock<std::mutex>& lock) {
     if (bucket.dormant.size() < max_dormant) return;
     for (Entry* entry : bucket.dormant) {
+      const auto known = bucket.by_native.find(entry->native());
+      const bool may_return = known != bucket.by_native.end() && known->second == entry;
+      // The stream may have stopped, and only this state knows whether that was reported.
+      if (StopsOnFailure<B> && may_return) continue;
       entry->update_progress();
       if (!entry->timeline.settled()) continue;
       std::erase(bucket.dormant, entry);
-      std::erase_if(bucket.by_native, [entry](const auto& known) { return known.second == entry; });
+      if (may_return) bucket.by_native.erase(known);
       lock.unlock();
       recycle(*entry);
       return lock.lock();

@@ -1,0 +1,33 @@
+// A stream of the application's that has stopped at a failure while no handle names it.
+
+#include "conformance/suite.hpp"
+
+#include <stdexcept>
+#include <vector>
+
+namespace cannpp::test {
+
+TEST_CASE("a failure on a stream that is borrowed per call is reported once", "[failures]") {
+  const ReportedErrors reported;
+  const Rig<Cpu> rig;
+  Cpu& backend = *rig.device.native();
+  const auto borrow = [&](cpu::Queue* native) { return Stream<Cpu>::borrow(rig.device, native); };
+  std::vector<cpu::Queue*> natives{backend.create_stream()};
+  const Event failed{rig.device};
+  borrow(natives[0]).launch_host([] { throw std::runtime_error{"once"}; });
+  borrow(natives[0]).record(failed);
+  CHECK_THROWS_AS(failed.synchronize(), AsyncError);
+  CHECK_NOTHROW(failed.synchronize());
+
+  // Enough other streams for the library to forget this one, if it could.
+  while (natives.size() < 1000) borrow(natives.emplace_back(backend.create_stream())).synchronize();
+  CHECK_NOTHROW(failed.synchronize());
+  auto buffer = rig.filled(4, 0);
+  borrow(natives[0]).fill(buffer, 1);
+  CHECK_NOTHROW(borrow(natives[0]).synchronize());
+  CHECK(rig.holds_only(buffer, 1));
+  CHECK(ReportedErrors::take().empty());
+  for (cpu::Queue* native : natives) backend.destroy_stream(native);
+}
+
+}  // namespace cannpp::test
