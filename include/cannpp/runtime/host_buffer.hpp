@@ -17,9 +17,9 @@ namespace cannpp::inline CANNPP_ABI {
 namespace detail {
 
 /// A subscript that knows the user's line, since `operator[]` can have no default argument.
-struct Index {
+struct Subscript {
   template <std::convertible_to<std::size_t> Integer>
-  Index(const Integer& index, Where caller = Where::current()) noexcept
+  Subscript(const Integer& index, Where caller = Where::current()) noexcept
       : value{static_cast<std::size_t>(index)}, where{caller} {}
 
   std::size_t value;
@@ -49,7 +49,7 @@ T* host_end(const AnyView<B>& view) noexcept {
 }
 
 template <class T, Backend B>
-T& host_element(const AnyView<B>& view, std::string_view call, const Index& index) {
+T& host_element(const AnyView<B>& view, std::string_view call, const Subscript& index) {
   return *touched(view, static_cast<T*>(Internals::address(view)) + index.value, 1,
                   HostAccess::Extent::element, {call, index.where});
 }
@@ -77,7 +77,7 @@ class HostSlice {
 
   [[nodiscard]] T* end() const noexcept { return detail::host_end<T>(whole_); }
 
-  [[nodiscard]] T& operator[](const detail::Index& index) const {
+  [[nodiscard]] T& operator[](const detail::Subscript& index) const {
     return detail::host_element<T>(whole_, "HostSlice::operator[]", index);
   }
 
@@ -129,11 +129,11 @@ class HostBuffer {
   [[nodiscard]] T* end() noexcept { return detail::host_end<T>(whole_); }
   [[nodiscard]] const T* end() const noexcept { return detail::host_end<const T>(whole_); }
 
-  [[nodiscard]] T& operator[](const detail::Index& index) {
+  [[nodiscard]] T& operator[](const detail::Subscript& index) {
     return detail::host_element<T>(whole_, "HostBuffer::operator[]", index);
   }
 
-  [[nodiscard]] const T& operator[](const detail::Index& index) const {
+  [[nodiscard]] const T& operator[](const detail::Subscript& index) const {
     return detail::host_element<const T>(whole_, "HostBuffer::operator[]", index);
   }
 

@@ -5,11 +5,21 @@
 #include <cannpp/runtime/detail/device_registry.hpp>
 #include <cannpp/runtime/detail/loan.hpp>
 
+#include <cstddef>
 #include <memory>
+#include <source_location>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 namespace cannpp::inline CANNPP_ABI::detail {
+
+/// A stretch of addresses behind which lies physical memory that other addresses may reach as well.
+struct Piece {
+  const void* data;
+  std::size_t bytes;
+  std::shared_ptr<const void> identity;
+};
 
 /// The memory that a buffer and its views share: a block from the pool, or the application's own.
 template <Backend B>
@@ -19,8 +29,11 @@ struct Allocation {
       : device{std::move(home)}, space{where}, block{std::move(pooled)}, owner{std::move(lender)} {}
 
   ~Allocation() {
-    if (device->inherited()) std::ignore = block.release();  // The pool's lock may be held forever.
-    if (block) device->observers.tell(&Observer<B>::released, *this);
+    if (device->inherited()) {
+      std::ignore = block.release();  // The pool's lock may be held forever.
+    } else if (block || !pieces.empty()) {
+      device->observers.tell(&Observer<B>::released, *this);
+    }
   }
 
   /// Whether observers want to hear what this thread does with the memory.
@@ -37,7 +50,9 @@ struct Allocation {
   const MemorySpace space;
   BlockPtr block;
   const std::shared_ptr<const void> owner;
-  std::unique_ptr<Loan<B>> loan;  ///< Only under a PinScope.
+  std::source_location allocated_at;  ///< Of a block or of pieces.
+  std::vector<Piece> pieces;          ///< Only of memory that processes can share.
+  std::unique_ptr<Loan<B>> loan;      ///< Only under a PinScope.
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::detail

@@ -42,7 +42,8 @@ AnyView<B> allocate_view(const Device<B>& device, MemorySpace space, ElementType
     BlockPtr block = count > 0 ? home->allocate(space, count * type.size) : nullptr;
     void* const data = block ? block->data() : nullptr;
     auto memory = std::make_shared<Allocation<B>>(home, space, std::move(block));
-    if (count > 0) home->observers.tell(&Observer<B>::allocated, *memory, count * type.size, site);
+    memory->allocated_at = site.where;
+    if (count > 0) home->observers.tell(&Observer<B>::allocated, *memory, count * type.size);
     return Internals::make<AnyView<B>>(std::move(memory), data, type, Layout{Shape{count}});
   });
 }

@@ -92,9 +92,14 @@ class Observer {
   virtual Ended host_awaits(const EventState<B>& /*event*/) { return {}; }
   virtual Ended host_awaits(const DeviceState<B>& /*device*/) { return {}; }
 
-  /// Only of memory from a pool. It is released when its last view goes, perhaps with work in flight.
-  virtual void allocated(const Allocation<B>& /*memory*/, std::size_t /*bytes*/, const CallSite& /*site*/) {}
+  /// Only of memory from a pool.
+  virtual void allocated(const Allocation<B>& /*memory*/, std::size_t /*bytes*/) {}
+
+  /// The last view of pooled or shared memory has gone, perhaps with work in flight.
   virtual void released(const Allocation<B>& /*memory*/) noexcept {}
+
+  /// A PinScope has waited for the work on its memory.
+  virtual void loan_ended(const Allocation<B>& /*memory*/) noexcept {}
 
   /// The user has taken a raw pointer into the memory.
   virtual void handed_out(const Allocation<B>& /*memory*/) noexcept {}
@@ -191,6 +196,7 @@ class HostWait {
   template <Backend B>
   HostWait(const Observers<B>& observers, const auto& target) {
     if (const auto watching = observers.current()) [[unlikely]] {
+      observers_ = watching;
       for (const auto& observer : *watching) {
         if (auto ended = observer->host_awaits(target)) ended_.push_back(std::move(ended));
       }
@@ -203,6 +209,7 @@ class HostWait {
   }
 
  private:
+  std::shared_ptr<const void> observers_;  // Kept alive for `ended_`.
   std::vector<std::function<void()>> ended_;
 };
 
