@@ -8,6 +8,7 @@
 #include <atomic>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <map>
@@ -101,6 +102,11 @@ class Pool {
     return BlockPtr{block};
   }
 
+  /// Whether a request that `grow` has turned down would fit if every released block were back.
+  [[nodiscard]] bool fits_beside_blocks_in_use(std::size_t bytes) const {
+    return stats().bytes_in_use + block_size(bytes) <= std::min(limit(), refused_at_.load());
+  }
+
   /// Frees every cached block, and returns their bytes.
   std::size_t trim() noexcept {
     std::size_t freed = 0;
@@ -165,13 +171,18 @@ class Pool {
   }
 
   void* allocate_within_limit(std::size_t size) {
-    return stats().bytes_reserved() + size <= limit() ? source_.allocate(size) : nullptr;
+    const std::size_t reserved = stats().bytes_reserved();
+    if (reserved + size > limit()) return nullptr;
+    void* const data = source_.allocate(size);
+    refused_at_ = data == nullptr ? reserved : SIZE_MAX;
+    return data;
   }
 
   std::array<Shard, shard_count> shards_;
   Source source_;
   std::size_t capacity_;
   std::atomic<std::size_t> limit_{std::numeric_limits<std::size_t>::max()};
+  std::atomic<std::size_t> refused_at_{SIZE_MAX};  // What was reserved when the backend last had no more.
   std::mutex grow_mutex_;
   std::size_t peak_demand_ = 0;
 };

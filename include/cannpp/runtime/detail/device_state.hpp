@@ -8,12 +8,14 @@
 #include <cannpp/runtime/detail/observer.hpp>
 #include <cannpp/runtime/detail/stream_table.hpp>
 
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -118,26 +120,15 @@ class DeviceState {
   BlockPtr allocate(MemorySpace space, std::size_t bytes) {
     Pool& from = pool(space);
     if (bytes > from.limit()) throw_out_of_memory(space, bytes);
-    BlockPtr block = from.reuse(bytes);
-    if (block) return block;
-
-    const auto retry = [&] {
-      block = from.reuse(bytes);
-      if (!block) block = from.grow(bytes);
-    };
-    poll_streams();
-    retry();
-    for_each_user([&](DeviceState& device, StreamEntry& stream) {
-      if (block || !stream.holds_memory()) return;
-      device.streams.wait(stream);
-      bound(retry);
-    });
-    if (!block) {
-      poll_streams();  // For work that ended meanwhile.
-      retry();
+    if (BlockPtr block = from.reuse(bytes)) return block;
+    // Other threads may take the blocks that this one has waited for, or be about to put them back.
+    constexpr int max_attempts = 1000;
+    for (int attempt = 0; attempt < max_attempts; ++attempt) {
+      if (BlockPtr block = allocate_after_waiting(from, bytes)) return block;
+      if (!from.fits_beside_blocks_in_use(bytes)) break;
+      std::this_thread::sleep_for(std::chrono::microseconds{50});
     }
-    if (!block) throw_out_of_memory(space, bytes);
-    return block;
+    throw_out_of_memory(space, bytes);
   }
 
   /// Releases what finished work still holds of this device's memory.
@@ -168,6 +159,27 @@ class DeviceState {
       health.lose(fault);
       throw;
     }
+  }
+
+  /// Waits for one stream after another that holds released blocks, until there is one. Null if none came.
+  BlockPtr allocate_after_waiting(Pool& from, std::size_t bytes) {
+    BlockPtr block;
+    const auto retry = [&] {
+      block = from.reuse(bytes);
+      if (!block) block = from.grow(bytes);
+    };
+    poll_streams();
+    retry();
+    for_each_user([&](DeviceState& device, StreamEntry& stream) {
+      if (block || !stream.holds_memory()) return;
+      device.streams.wait(stream);
+      bound(retry);
+    });
+    if (!block) {
+      poll_streams();  // For work that ended meanwhile.
+      retry();
+    }
+    return block;
   }
 
   /// Visits every stream that may use this device's memory, with the stream's own device bound.
