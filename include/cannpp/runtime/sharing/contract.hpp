@@ -55,11 +55,17 @@ std::size_t bytes_to_share(const DeviceState<B>& device, Count count, std::size_
 }
 
 /// The elements that fit a backend's buffer or mapping, which then lasts until its views and work are gone.
+/// `pieces` lie end to end in it, and get their addresses here.
 template <Element T, Backend B, class Native>
 DeviceBuffer<T, B> buffer_over(const DevicePtr<B>& device, std::shared_ptr<Native> native,
-                               std::size_t bytes) {
+                               std::vector<Piece> pieces, Where where) {
   void* const data = native->data();
+  std::size_t bytes = 0;
+  for (Piece& piece : pieces)
+    piece.data = static_cast<std::byte*>(data) + std::exchange(bytes, bytes + piece.bytes);
   auto memory = std::make_shared<Allocation<B>>(device, MemorySpace::device, nullptr, std::move(native));
+  memory->allocated_at = where;
+  memory->pieces = std::move(pieces);
   return Internals::make<DeviceBuffer<T, B>>(Internals::make<TensorView<T, B>>(Internals::make<AnyView<B>>(
       std::move(memory), data, element_type<T>, Layout{Shape{bytes / sizeof(T)}})));
 }

@@ -78,7 +78,7 @@ DeviceBuffer<T, B> map_memory(const Device<B>& device, const std::vector<Physica
   return home->call(site, [&] {
     if (pieces.empty()) refuse("there is no piece to map");
     std::vector<std::shared_ptr<typename Sharing<B>::Physical>> natives;
-    std::size_t bytes = 0;
+    std::vector<detail::Piece> layout;
     for (const PhysicalMemory<B>& piece : pieces) {
       const auto& state = piece.shared(site);
       if (state.device->inherited()) refuse("piece {} belongs to the parent process", natives.size());
@@ -89,11 +89,11 @@ DeviceBuffer<T, B> map_memory(const Device<B>& device, const std::vector<Physica
         refuse("one mapping cannot hold both this process's memory and another's");
       }
       natives.push_back(state.native);
-      bytes += state.key.bytes;
+      layout.push_back({nullptr, state.key.bytes, state.identity});
     }
     using Mapping = typename Sharing<B>::Mapping;
     return detail::buffer_over<T, B>(home, detail::make_native<Mapping>(home->backend, std::move(natives)),
-                                     bytes);
+                                     std::move(layout), where);
   });
 }
 

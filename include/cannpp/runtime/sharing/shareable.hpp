@@ -5,6 +5,7 @@
 #include <cannpp/core/timeout.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/device.hpp>
+#include <cannpp/runtime/sharing/identity.hpp>
 #include <cannpp/runtime/sharing/key.hpp>
 #include <cannpp/runtime/sharing/native_owner.hpp>
 
@@ -84,6 +85,7 @@ class Shareable {
     Key key;  // It has no address until it is published.
     Audience audience = Audience::allow_list;
     bool imported = false;
+    Identities::Identity identity = Identities::fresh();
     std::mutex mutex;
   };
 
@@ -108,6 +110,7 @@ class Shareable {
       const Key& key = shared_->key = Key::parse(text, B::name, kind);
       shared_->imported = true;
       shared_->native = make_native<Native>(home.backend, Invitation{key.address, key.bytes, timeout});
+      shared_->identity = Identities::at(key.address, shared_->identity);
     });
   }
 
@@ -124,7 +127,10 @@ class Shareable {
     State& state = shared(site);
     return state.device->call(site, [&] {
       const std::lock_guard lock{state.mutex};
-      if (state.key.address.empty()) state.key.address = state.native->publish(state.audience);
+      if (state.key.address.empty()) {
+        state.key.address = state.native->publish(state.audience);
+        Identities::at(state.key.address, state.identity);
+      }
       return use(state);
     });
   }

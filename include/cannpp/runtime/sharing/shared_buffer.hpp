@@ -24,7 +24,7 @@ class SharedBuffer : public detail::Shareable<B, typename Sharing<B>::Buffer>, p
       : Shareable{device, kind(),
                   [count](const auto& home) { return detail::bytes_to_share(home, count, sizeof(T)); },
                   audience, CallSite{"SharedBuffer", where}},
-        DeviceBuffer<T, B>{elements(*this->shared_)} {}
+        DeviceBuffer<T, B>{elements(*this->shared_, where)} {}
 
   /// Another process's buffer, which must hold the same type. Blocks until that process has answered.
   [[nodiscard]] static SharedBuffer open(const Device<B>& device, std::string_view key, Timeout timeout = {},
@@ -34,12 +34,14 @@ class SharedBuffer : public detail::Shareable<B, typename Sharing<B>::Buffer>, p
 
  private:
   SharedBuffer(const Device<B>& device, std::string_view key, Timeout timeout, const CallSite& site)
-      : Shareable{device, kind(), key, timeout, site}, DeviceBuffer<T, B>{elements(*this->shared_)} {}
+      : Shareable{device, kind(), key, timeout, site},
+        DeviceBuffer<T, B>{elements(*this->shared_, site.where)} {}
 
   static std::string kind() { return "SharedBuffer." + detail::key_name(cannpp::element_type<T>); }
 
-  static DeviceBuffer<T, B> elements(const typename Shareable::State& state) {
-    return detail::buffer_over<T, B>(state.device, state.native, state.key.bytes);
+  static DeviceBuffer<T, B> elements(const typename Shareable::State& state, Where where) {
+    return detail::buffer_over<T, B>(state.device, state.native, {{nullptr, state.key.bytes, state.identity}},
+                                     where);
   }
 };
 
