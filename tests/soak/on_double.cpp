@@ -1,0 +1,63 @@
+#include <cannpp/ascend.hpp>
+
+#include "soak.hpp"
+
+#include <cann_double.hpp>
+
+#include <array>
+#include <tuple>
+
+template <>
+struct cannpp::soak::Native<cannpp::Ascend> {
+  static aclrtStream create_stream(const Device<Ascend>& device) {
+    aclrtStream stream = nullptr;
+    ascend::check(aclrtSetCurrentContext(device.native()), "aclrtSetCurrentContext");
+    ascend::check(aclrtCreateStream(&stream), "aclrtCreateStream");
+    return stream;
+  }
+
+  static void destroy_stream(const Device<Ascend>& device, aclrtStream stream) {
+    ascend::check(aclrtSetCurrentContext(device.native()), "aclrtSetCurrentContext");
+    if (aclrtDestroyStream(stream) != ACL_SUCCESS) std::ignore = aclGetRecentErrMsg();
+  }
+
+  /// Not the calls that choose a context: without them a destructor has no way to release anything.
+  static void sabotage(Random& random) {
+    static constexpr std::array functions{"aclrtMalloc",
+                                          "aclrtMallocHost",
+                                          "aclrtFree",
+                                          "aclrtFreeHost",
+                                          "aclrtCreateStream",
+                                          "aclrtDestroyStream",
+                                          "aclrtSynchronizeStream",
+                                          "aclrtStreamQuery",
+                                          "aclrtCreateEventExWithFlag",
+                                          "aclrtDestroyEvent",
+                                          "aclrtRecordEvent",
+                                          "aclrtStreamWaitEvent",
+                                          "aclrtSynchronizeEvent",
+                                          "aclrtQueryEventStatus",
+                                          "aclrtLaunchHostFunc",
+                                          "aclrtMemcpy",
+                                          "aclrtMemcpyAsync",
+                                          "aclrtMemcpy2dAsync",
+                                          "aclCreateTensor",
+                                          "aclnnMulGetWorkspaceSize",
+                                          "aclnnMul",
+                                          "aclnnInplaceCopy",
+                                          "aclnnInplaceFillScalar"};
+    cann_double::fail_call(random.among(functions), ACL_ERROR_RT_PARAM_INVALID);
+  }
+
+  static void stop_sabotage() { cann_double::cancel_failure(); }
+
+  static int native_handles() {
+    const cann_double::Live live = cann_double::live();
+    return live.contexts + live.streams + live.events + live.device_blocks + live.host_blocks +
+           live.descriptors + live.executors;
+  }
+};
+
+int main(int count, char** arguments) {
+  return cannpp::soak::run<cannpp::Ascend>({arguments, arguments + count});
+}
