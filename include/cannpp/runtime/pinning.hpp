@@ -52,7 +52,9 @@ class [[nodiscard]] PinScope {
 
   ~PinScope() {
     const auto& memory = detail::Internals::of(whole_);
-    if (!memory->device->inherited()) memory->loan->end("~PinScope");
+    if (memory->device->inherited()) return;
+    memory->loan->end("~PinScope");
+    memory->device->observers.tell(&detail::Observer<B>::loan_ended, *memory);
   }
 
   [[nodiscard]] std::size_t size() const noexcept { return whole_.size(); }
