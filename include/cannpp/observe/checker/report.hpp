@@ -74,6 +74,7 @@ inline std::string remedy(const Race& race, const Actor& first, const Actor& sec
                        place(race.earlier->call->where),
                        race.earlier->writes ? "" : "; to read only, go through std::as_const");
   }
+  if (first.stream == second.stream) return "move one of the two calls out of GraphBuilder::parallel";
   if (first.device != second.device) {
     return fmt::format("synchronize {} before this call, since an event cannot reach from device {} to {}",
                        first.name(), first.device, second.device);

@@ -1,48 +1,77 @@
 #pragma once
 
-#include <cannpp/core/backend.hpp>
-#include <cannpp/observe/checker/call.hpp>
 #include <cannpp/observe/checker/launch.hpp>
 #include <cannpp/observe/checker/memory_map.hpp>
 #include <cannpp/observe/checker/order.hpp>
-#include <cannpp/runtime/detail/stream_lease.hpp>
+#include <cannpp/observe/checker/report.hpp>
 
 #include <map>
 #include <memory>
-#include <utility>
+#include <vector>
 
 namespace cannpp::inline CANNPP_ABI::detail::checker {
 
-/// The library drops its own state of a borrowed stream whenever its polling allows, so that is no key.
-template <Backend B>
-using StreamKey = std::pair<int, typename B::NativeStream>;
-
-template <Backend B>
-StreamKey<B> key_of(const StreamLease<B>& lease) noexcept {
-  return {lease.device->id, lease.stream.native()};
-}
-
 /// Streams whose work can race: those that really run, or the branches of one capture.
-template <Backend B>
-struct Scope {
+class Scope {
+ public:
   Order order;
-  std::map<StreamKey<B>, Lane> lanes;
-  std::map<const EventState<B>*, SignalPtr> events;
+
+  void record(Lane lane, const void* event) { events_[event] = order.mark(lane); }
+  void forget(const void* event) noexcept { events_.erase(event); }
+
+  /// Null if the event has no record, or one that is older than all that is known.
+  [[nodiscard]] SignalPtr record_of(const void* event) const {
+    const auto known = events_.find(event);
+    return known != events_.end() ? known->second : nullptr;
+  }
+
+ private:
+  std::map<const void*, SignalPtr> events_;
 };
 
-template <Backend B>
-struct Capture : Scope<B> {
-  StreamKey<B> origin{};
-  std::map<std::shared_ptr<Memory>, std::shared_ptr<Memory>> stand_ins;
-
-  /// Captured work does not run, so it can race only with itself, and reads what is there at each replay.
+/// Captured work does not run. So it can race only with itself, and reads whatever is there at each replay.
+class CaptureScope : public Scope {
+ public:
   void isolate(Launch& launch) {
     for (std::shared_ptr<Memory>& memory : launch.memories) {
-      std::shared_ptr<Memory>& stand_in = stand_ins[memory];
+      std::shared_ptr<Memory>& stand_in = stand_ins_[memory];
       if (!stand_in) stand_in = std::make_shared<Memory>();
       memory = stand_in;
     }
   }
+
+  /// These three frame two parallel parts of one stream's work. They return its lane from then on.
+  Lane fork(Lane trunk) {
+    forks_.push_back({trunk, order.mark(trunk)});
+    return open_part();
+  }
+
+  Lane switch_part(Lane first) {
+    order.wait(forks_.back().trunk, order.mark(first));
+    return open_part();
+  }
+
+  Lane join(Lane second) {
+    const Lane trunk = forks_.back().trunk;
+    forks_.pop_back();
+    order.wait(trunk, order.mark(second));
+    return trunk;
+  }
+
+ private:
+  struct Fork {
+    Lane trunk;
+    SignalPtr start;
+  };
+
+  Lane open_part() {
+    const Lane part = order.open_lane(Actor{order.actor(forks_.back().trunk)});
+    order.wait(part, forks_.back().start);
+    return part;
+  }
+
+  std::map<std::shared_ptr<Memory>, std::shared_ptr<Memory>> stand_ins_;
+  std::vector<Fork> forks_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::detail::checker

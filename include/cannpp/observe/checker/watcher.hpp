@@ -59,95 +59,106 @@ class Watcher final : public Observer<B> {
     if (work.kind == WorkKind::host_function) memory_.note_host_function();
     if (work.signal != nullptr) {
       // Already now, since another thread may see the waiter go on before this call has returned.
-      if (!work.signal->waits) live_.order.raise(lane_of(live_, lease), signal_of(work), work.signal->value);
+      if (!work.signal->waits) live_.order.raise(lane_of(lease), signal_of(work), work.signal->value);
       return;
     }
-    Scope<B>* const scope = scope_of(lease);
-    if (scope == nullptr) return;
+    const Track track = track_of(lease);
+    if (track.scope == nullptr) return;
 
     Launch launch = launch_of(work, memory_);
     launch.call->serial = ++calls_;
     launch.checked_by = checked_by(lease, work);
-    if (scope != &live_) static_cast<Capture<B>*>(scope)->isolate(launch);
-    const Lane lane = lane_of(*scope, lease);
-    if (const std::optional<Finding> finding = scope->order.check(lane, launch)) {
+    if (track.capture) track.capture->isolate(launch);
+    Order& order = track.scope->order;
+    if (const std::optional<Finding> finding = order.check(track.lane, launch))
       listeners_.tell(*finding, lock);
-      if (scope_of(lease) != scope) return;
-    }
-    scope->order.begin(&work, lane, std::move(launch));
+    order.begin(&work, track.lane, std::move(launch));
   }
 
   void settle(const Lease& lease, const Work<B>& work, bool queued) noexcept override {
     const Lock lock{mutex_};
-    if (work.signal == nullptr) {
-      if (Scope<B>* const scope = scope_of(lease)) scope->order.end(&work, queued);
-    } else if (work.signal->waits && queued) {
-      live_.order.wait(lane_of(live_, lease), signal_of(work), {work.signal->until, work.signal->value});
+    const Track track = track_of(lease);
+    if (track.scope == nullptr) return;
+    Order& order = track.scope->order;
+    order.end(&work, queued);
+    if (work.signal != nullptr && work.signal->waits && queued) {
+      order.wait(track.lane, signal_of(work), {work.signal->until, work.signal->value});
     }
     for (const Operand<B>& operand : work.operands) {
-      if (operand.view == nullptr || !Internals::of(*operand.view)->loan) continue;
-      const Lane lane = lane_of(live_, lease);
-      loans_[Internals::of(*operand.view).get()][lane] = live_.order.mark(lane);
+      if (operand.view == nullptr || !Internals::of(*operand.view)->loan || track.capture) continue;
+      loans_[Internals::of(*operand.view).get()][track.lane] = order.mark(track.lane);
     }
   }
 
-  void capture_entered(const Lease& lease, std::uint64_t capture) noexcept override {
+  void capture_entered(const Lease& lease, std::uint64_t id) noexcept override {
     const Lock lock{mutex_};
-    const auto [at, fresh] = captures_.try_emplace({lease.device.get(), capture});
-    if (fresh) at->second.origin = key_of(lease);
+    const auto fellow = std::ranges::find_if(captured_, [&](const auto& stream) {
+      return stream.second.device == lease.device.get() && stream.second.id == id;
+    });
+    const auto capture = fellow != captured_.end() ? fellow->second.scope : std::make_shared<CaptureScope>();
+    const Lane lane = capture->order.open_lane(live_.order.actor(lane_of(lease)));
+    captured_[&lease.stream] = {lease.device.get(), id, capture, lane};
   }
 
-  void capture_left(const Lease& lease, std::uint64_t capture) noexcept override {
+  void capture_left(const Lease& lease, std::uint64_t /*id*/) noexcept override {
     const Lock lock{mutex_};
-    const auto at = captures_.find({lease.device.get(), capture});
-    if (at != captures_.end() && at->second.origin == key_of(lease)) captures_.erase(at);
+    captured_.erase(&lease.stream);
+  }
+
+  void parallel_step(const Lease& lease, ParallelStep step) override {
+    const Lock lock{mutex_};
+    const auto known = captured_.find(&lease.stream);
+    if (known == captured_.end()) return;
+    auto& [device, id, capture, lane] = known->second;
+    lane = step == ParallelStep::first    ? capture->fork(lane)
+           : step == ParallelStep::second ? capture->switch_part(lane)
+                                          : capture->join(lane);
   }
 
   void stream_created(const Lease& lease, const CallSite& site) override {
     const Lock lock{mutex_};
-    live_.order.actor(lane_of(live_, lease)).made_at = site.where;
+    live_.order.actor(lane_of(lease)).made_at = site.where;
   }
 
   void stream_destroyed(const Lease& lease) noexcept override {
     const Lock lock{mutex_};
-    if (const auto known = live_.lanes.extract(key_of(lease))) live_.order.close_lane(known.mapped());
+    if (const auto known = lanes_.extract(key_of(lease))) live_.order.close_lane(known.mapped());
   }
 
   void event_recorded(const Lease& lease, const EventState<B>& event) override {
     const Lock lock{mutex_};
-    Scope<B>* const scope = scope_of(lease);
-    if (scope != nullptr) scope->events[&event] = scope->order.mark(lane_of(*scope, lease));
+    if (const Track track = track_of(lease); track.scope != nullptr) track.scope->record(track.lane, &event);
   }
 
   void event_awaited(const Lease& lease, const EventState<B>& event) override {
     const Lock lock{mutex_};
-    Scope<B>* const scope = scope_of(lease);
-    if (scope == nullptr) return;
-    const auto known = scope->events.find(&event);
-    if (known != scope->events.end()) scope->order.wait(lane_of(*scope, lease), known->second);
+    const Track track = track_of(lease);
+    if (track.scope == nullptr) return;
+    if (SignalPtr record = track.scope->record_of(&event))
+      track.scope->order.wait(track.lane, std::move(record));
   }
 
   void event_destroyed(const EventState<B>& event) noexcept override {
     const Lock lock{mutex_};
-    live_.events.erase(&event);
-    for (auto& [id, capture] : captures_) capture.events.erase(&event);
+    live_.forget(&event);
+    for (const auto& [stream, captured] : captured_) captured.scope->forget(&event);
   }
 
   Ended host_awaits(const Lease& lease) override {
     const Lock lock{mutex_};
-    return passing({live_.order.mark(lane_of(live_, lease))});
+    return passing({live_.order.mark(lane_of(lease))});
   }
 
   Ended host_awaits(const EventState<B>& event) override {
     const Lock lock{mutex_};
-    const auto known = live_.events.find(&event);
-    return known != live_.events.end() ? passing({known->second}) : Ended{};
+    const SignalPtr record = live_.record_of(&event);
+    return record ? passing({record}) : Ended{};
   }
 
   Ended host_awaits(const DeviceState<B>& device) override {
     const Lock lock{mutex_};
     std::vector<SignalPtr> marks;
-    for (const auto& [key, lane] : live_.lanes) {
+    for (const auto& [key, lane] : lanes_) {
       if (key.first == device.id) marks.push_back(live_.order.mark(lane));
     }
     return passing(std::move(marks));
@@ -192,19 +203,36 @@ class Watcher final : public Observer<B> {
   }
 
  private:
-  /// Null in a capture that is older than the Checker.
-  Scope<B>* scope_of(const Lease& lease) {
-    const std::uint64_t capture = lease.stream.capture_id();
-    if (capture == 0) return &live_;
-    const auto at = captures_.find({lease.device.get(), capture});
-    return at != captures_.end() ? &at->second : nullptr;
+  /// The library drops its own state of a borrowed stream whenever its polling allows, so that is no key.
+  using StreamKey = std::pair<int, typename B::NativeStream>;
+
+  struct Captured {
+    const DeviceState<B>* device;
+    std::uint64_t id;
+    std::shared_ptr<CaptureScope> scope;
+    Lane lane;
+  };
+
+  /// Where a stream's work goes at present.
+  struct Track {
+    Scope* scope = nullptr;  // Null in a capture that is older than the Checker.
+    Lane lane = 0;
+    std::shared_ptr<CaptureScope> capture{};
+  };
+
+  static StreamKey key_of(const Lease& lease) noexcept { return {lease.device->id, lease.stream.native()}; }
+
+  Lane lane_of(const Lease& lease) {
+    const auto [known, fresh] = lanes_.try_emplace(key_of(lease));
+    if (fresh) known->second = live_.order.open_lane({++streams_, lease.device->id});
+    return known->second;
   }
 
-  Lane lane_of(Scope<B>& scope, const Lease& lease) {
-    if (const auto known = scope.lanes.find(key_of(lease)); known != scope.lanes.end()) return known->second;
-    const Actor actor =
-        &scope == &live_ ? Actor{++streams_, lease.device->id} : live_.order.actor(lane_of(live_, lease));
-    return scope.lanes[key_of(lease)] = scope.order.open_lane(actor);
+  Track track_of(const Lease& lease) {
+    if (!lease.stream.capturing()) return {&live_, lane_of(lease)};
+    const auto known = captured_.find(&lease.stream);
+    if (known == captured_.end()) return {};
+    return {known->second.scope.get(), known->second.lane, known->second.scope};
   }
 
   SignalPtr signal_of(const Work<B>& work) {
@@ -238,8 +266,9 @@ class Watcher final : public Observer<B> {
   std::mutex mutex_;
   Listeners listeners_;
   MemoryMap memory_;
-  Scope<B> live_;
-  std::map<std::pair<const DeviceState<B>*, std::uint64_t>, Capture<B>> captures_;
+  Scope live_;
+  std::map<StreamKey, Lane> lanes_;
+  std::map<const StreamState<B>*, Captured> captured_;
   WeakMap<SignalPtr> notifies_;
   std::map<const Allocation<B>*, std::map<Lane, SignalPtr>> loans_;  // Each stream's last use of a PinScope.
   std::uint64_t calls_ = 0;

@@ -48,6 +48,9 @@ struct HostAccess {
   bool writable;
 };
 
+/// What begins, in `GraphBuilder::parallel`.
+enum class ParallelStep { first, second, after_both };
+
 /// Watches what the users of one device do. Their threads call it, several at once. The device is bound,
 /// except in the calls about memory.
 template <Backend B>
@@ -75,6 +78,8 @@ class Observer {
   /// observer may queue work of its own on it. The origin enters first and leaves last.
   virtual void capture_entered(const StreamLease<B>& /*lease*/, std::uint64_t /*capture*/) noexcept {}
   virtual void capture_left(const StreamLease<B>& /*lease*/, std::uint64_t /*capture*/) noexcept {}
+
+  virtual void parallel_step(const StreamLease<B>& /*lease*/, ParallelStep /*step*/) {}
 
   /// Only of streams that the library owns. A destroyed one has been waited for.
   virtual void stream_created(const StreamLease<B>& /*lease*/, const CallSite& /*site*/) {}
