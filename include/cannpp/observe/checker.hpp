@@ -14,6 +14,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -29,9 +30,11 @@ namespace detail::checker {
 template <Backend B>
 class Subscription {
  public:
+  /// For every device, if `device` is null.
   Subscription(DevicePtr<B> device, HazardHandler handler)
       : device_{std::move(device)},
-        listener_{device_->id, std::make_shared<const HazardHandler>(std::move(handler))} {
+        listener_{device_ ? std::optional{device_->id} : std::nullopt,
+                  std::make_shared<const HazardHandler>(std::move(handler))} {
     const std::lock_guard lock{shared_.value.mutex};
     auto& [mutex, watcher, subscriptions, devices] = shared_.value;
     if (!watcher) {
@@ -41,6 +44,7 @@ class Subscription {
     watcher_ = watcher;
     watcher->add_listener(listener_);
     ++subscriptions;
+    if (!device_) return;
     device_->observers.add(watcher);
     devices.insert(device_);
   }
@@ -89,12 +93,20 @@ class Checker {
   explicit Checker(const Device<B>& device, HazardHandler handler = {}, Where where = Where::current()) {
     const CallSite site{"Checker", where};
     const auto& home = detail::Internals::of(device, "device", site);
-    home->call(
-        site, [&] { state_ = std::make_unique<detail::checker::Subscription<B>>(home, std::move(handler)); });
+    home->call(site, [&] { state_ = std::make_unique<State>(home, std::move(handler)); });
+  }
+
+  /// Opens no device, and covers those that are opened later too.
+  [[nodiscard]] static Checker on_every_device(HazardHandler handler = {}) {
+    return Checker{std::make_unique<State>(nullptr, std::move(handler))};
   }
 
  private:
-  std::unique_ptr<detail::checker::Subscription<B>> state_;
+  using State = detail::checker::Subscription<B>;
+
+  explicit Checker(std::unique_ptr<State> state) noexcept : state_{std::move(state)} {}
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI

@@ -39,6 +39,7 @@ struct Use {
   ByteSet bytes;
   bool writes;
   bool needs_contents;  ///< Whether it is a mistake if nothing wrote the bytes.
+  bool signal = false;  ///< By `write_value` or `wait_value`, which are meant to meet.
   Origin origin{};
   std::optional<Borrowed> borrowed{};
 };
@@ -54,6 +55,7 @@ struct Call {
 
 /// Whether the two uses need an order wherever their bytes overlap.
 [[nodiscard]] inline bool incompatible(const Use& earlier, const Use& later) noexcept {
+  if (later.signal && (earlier.signal || !later.writes)) return false;
   return (earlier.writes || later.writes) &&
          (!earlier.borrowed || earlier.borrowed->lasts_until(later.borrowed));
 }

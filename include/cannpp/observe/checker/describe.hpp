@@ -59,8 +59,10 @@ Launch launch_of(const Work<B>& work, MemoryMap& map) {
   const auto add = [&](const Operand<B>& operand, ByteSet bytes,
                        const std::shared_ptr<Allocation<B>>& memory) {
     const bool writes = operand.access == Access::write;
-    add_use(launch, {launch.call.get(), std::string{operand.name}, std::move(bytes), writes, !writes}, memory,
-            map);
+    add_use(launch,
+            {launch.call.get(), std::string{operand.name}, std::move(bytes), writes, !writes,
+             work.signal != nullptr},
+            memory, map);
   };
   const auto add_view = [&](const Operand<B>& operand) {
     add(operand, ByteSet{operand.view->footprint()}, Internals::of(*operand.view));

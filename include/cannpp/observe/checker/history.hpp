@@ -109,7 +109,8 @@ class History {
 
   /// Whether all that would race with `old` races with `record` too, on the bytes that they share.
   static bool replaces(const Record& record, const Clock& past, const Record& old) noexcept {
-    return past.covers(old.epoch) && (record.use->writes || !old.use->writes);
+    return past.covers(old.epoch) && (record.use->writes || !old.use->writes) &&
+           (old.use->signal || !record.use->signal);
   }
 
   void split_at(Address address) {

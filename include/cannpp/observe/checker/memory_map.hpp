@@ -97,9 +97,10 @@ class MemoryMap {
     if (const auto at = region_at(address); at != regions_.end()) at->second.memory->unwritten = {};
   }
 
-  void count_device_as_written(int device) {
+  template <std::predicate<int> Chosen>
+  void count_as_written(const Chosen& device_is_chosen) {
     for (const auto& [end, region] : regions_) {
-      if (region.device == device) region.memory->unwritten = {};
+      if (device_is_chosen(region.device)) region.memory->unwritten = {};
     }
   }
 

@@ -80,6 +80,9 @@ class Order {
     queue(ended.lane, Run{std::move(ended.launch), ended.checked});
   }
 
+  /// Both at once.
+  void run(Lane lane, Launch launch) { queue(lane, Run{std::move(launch), streams_[lane].held.empty()}); }
+
   void raise(Lane lane, SignalPtr signal, std::optional<std::uint64_t> value = std::nullopt) {
     queue(lane, Raise{std::move(signal), value});
   }
@@ -103,16 +106,16 @@ class Order {
     for (const SignalPtr& mark : marks) host_.widen(*mark->pass(host_, {}));
   }
 
-  /// The signal of the word that is the one use of `access`. Uses of a word as a signal never race.
+  /// The signal of the word that is the one use of `access`.
   [[nodiscard]] SignalPtr word(const Launch& access) {
-    access.count_as_written();
     const Use& use = access.call->uses.front();
     Memory::Word& word = access.memories.front()->words[use.bytes.bounds().begin];
     if (!word.signal || (word.borrowed && !word.borrowed->lasts_until(use.borrowed))) {
       word.signal = std::make_shared<Signal>(Signal::Kind::word);
       // A copy or kernel that wrote it before it was known as a signal may be what ends a wait.
       std::optional<Race> written;
-      access.find_race({}, written);
+      const Use read{use.call, {}, use.bytes, false, false, false, {}, use.borrowed};
+      access.memories.front()->history.find_race(read, {}, written);
       if (written) give(written->lane, *word.signal, std::nullopt);
     }
     word.borrowed = use.borrowed;
@@ -198,7 +201,7 @@ class Order {
       memories[index]->history.add({{call, &call->uses[index]}, past.of(lane)}, past, host_);
     }
     for (std::size_t index = 0; index < memories.size(); ++index) {
-      if (memories[index]->words.empty() || !call->uses[index].writes) continue;
+      if (memories[index]->words.empty() || !call->uses[index].writes || call->uses[index].signal) continue;
       memories[index]->for_each_word(call->uses[index].bytes,
                                      [&](Signal& word) { give(lane, word, std::nullopt); });
     }

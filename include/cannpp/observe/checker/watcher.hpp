@@ -34,7 +34,7 @@ class Watcher final : public Observer<B> {
  public:
   void add_listener(const Listener& listener) {
     const Lock lock{mutex_};
-    if (!listeners_.any_for(listener.device)) memory_.count_device_as_written(listener.device);
+    memory_.count_as_written([&](int device) { return !listeners_.any_for(device); });
     listeners_.add(listener);
   }
 
@@ -44,7 +44,8 @@ class Watcher final : public Observer<B> {
       reporting("~Checker", [&] {
         Lock lock{mutex_};
         auto& late = live_.order.late_findings;
-        const auto found = std::ranges::find(late, listener.device, &Finding::device);
+        const auto found =
+            std::ranges::find_if(late, [&](const Finding& one) { return listener.hears(one.device); });
         if (found == late.end()) return listeners_.remove(listener);
         more = true;
         const Finding finding = *found;
@@ -57,11 +58,6 @@ class Watcher final : public Observer<B> {
   void vet(const Lease& lease, const Work<B>& work) override {
     Lock lock{mutex_};
     if (work.kind == WorkKind::host_function) memory_.note_host_function();
-    if (work.signal != nullptr) {
-      // Already now, since another thread may see the waiter go on before this call has returned.
-      if (!work.signal->waits) live_.order.raise(lane_of(lease), signal_of(work), work.signal->value);
-      return;
-    }
     const Track track = track_of(lease);
     if (track.scope == nullptr) return;
 
@@ -72,7 +68,12 @@ class Watcher final : public Observer<B> {
     Order& order = track.scope->order;
     if (const std::optional<Finding> finding = order.check(track.lane, launch))
       listeners_.tell(*finding, lock);
-    order.begin(&work, track.lane, std::move(launch));
+    if (work.signal == nullptr) return order.begin(&work, track.lane, std::move(launch));
+    if (work.signal->waits) return;
+    // A raise counts already now, since another thread may see the waiter go on before this call returns.
+    SignalPtr signal = signal_of(work);
+    order.run(track.lane, std::move(launch));
+    order.raise(track.lane, std::move(signal), work.signal->value);
   }
 
   void settle(const Lease& lease, const Work<B>& work, bool queued) noexcept override {
