@@ -1,9 +1,30 @@
+# With one of these objects, a program runs under the Checker if CHECK_EXAMPLE is set.
+if(CANNPP_BUILD_TESTS)
+  add_library(under_checker OBJECT under_checker.cpp)
+  target_link_libraries(under_checker PRIVATE cannpp::cannpp)
+endif()
+if(TARGET ascend_on_double)
+  add_library(under_checker_on_double OBJECT under_checker.cpp)
+  target_compile_definitions(under_checker_on_double PRIVATE EXAMPLE_ON_ASCEND)
+  target_link_libraries(under_checker_on_double PRIVATE cannpp::cannpp ascend_on_double)
+endif()
+
+# Further arguments are variables for its environment.
+function(cannpp_run_example title program)
+  add_test(NAME "example: ${title}" COMMAND ${program})
+  set(variables CANNPP_CPU_DEVICES=2 ${ARGN})
+  set_tests_properties("example: ${title}" PROPERTIES LABELS example ENVIRONMENT "${variables}")
+endfunction()
+
+# An example whose name ends in _on_double is checked on Ascend, and any other on Cpu.
 function(cannpp_add_example name source)
   cannpp_add_program(${name} ${source})
   target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   if(CANNPP_BUILD_TESTS)
-    add_test(NAME "example: ${name}" COMMAND ${name})
-    set_tests_properties("example: ${name}" PROPERTIES LABELS example ENVIRONMENT CANNPP_CPU_DEVICES=2)
+    string(REGEX MATCH "_on_double$" variant ${name})
+    target_link_libraries(${name} PRIVATE under_checker${variant})
+    cannpp_run_example(${name} ${name})
+    cannpp_run_example("${name} under the Checker" ${name} CHECK_EXAMPLE=1)
   endif()
 endfunction()
 
@@ -25,6 +46,14 @@ file(GLOB scenarios CONFIGURE_DEPENDS scenarios/*.cpp)
 foreach(source ${scenarios})
   cmake_path(GET source STEM name)
   cannpp_add_portable_example(${name} "${source}")
+endforeach()
+
+foreach(program checker checker_on_double)
+  if(CANNPP_BUILD_TESTS AND TARGET ${program})
+    set(title "a mistake in ${program} ends a checked run")
+    cannpp_run_example("${title}" ${program} CHECK_EXAMPLE=with_a_mistake)
+    set_tests_properties("example: ${title}" PROPERTIES PASS_REGULAR_EXPRESSION "^Stream::copy: nothing wrote")
+  endif()
 endforeach()
 
 # What a family's tests or an application need beyond that.
