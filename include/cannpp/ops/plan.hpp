@@ -39,11 +39,12 @@ class Plan {
     // Kernels rely on alignment. A workspace without it is as good as none.
     const bool usable = workspace != nullptr && workspace_size() > 0 &&
                         workspace->footprint().begin() % allocation_alignment == 0;
-    submit<B>(lease, {WorkKind::op, site, operands_, usable ? workspace : nullptr},
-              [&](Submission<B>& submission) {
-                kernel_->launch(lease.stream.native(),
-                                usable ? workspace->native() : submission.reserve(workspace_size()));
-              });
+    Work<B> work{WorkKind::op, site, operands_, usable ? workspace : nullptr};
+    work.may_read_outputs = requires { requires Op::may_read_outputs; };
+    submit<B>(lease, work, [&](Submission<B>& submission) {
+      kernel_->launch(lease.stream.native(),
+                      usable ? workspace->native() : submission.reserve(workspace_size()));
+    });
   }
 
  private:

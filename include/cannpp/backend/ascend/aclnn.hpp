@@ -85,6 +85,9 @@ template <auto phase_one, detail::PhaseTwo phase_two, class Outputs = detail::Wr
 struct Aclnn {
   static constexpr std::string_view name = detail::function_name<phase_two>();
 
+  /// No signature tells an output from a tensor that is updated in place.
+  static constexpr bool may_read_outputs = true;
+
   template <std::same_as<Ascend> B>
   using Args = detail::ArgumentsOf<decltype(phase_one), Outputs>;
 

@@ -35,6 +35,9 @@ class Ascend {
   static constexpr std::string_view name = "Ascend";
   static constexpr std::array dlpack_device_types{12};  // kDLExtDev, as torch_npu has it
 
+  /// Defined by <cannpp/ascend/profiler.hpp>. Naming it here keeps the profiler from compiling without it.
+  class NativeRange;
+
   static int device_count() {
     ascend::detail::initialise();
     std::uint32_t count = 0;

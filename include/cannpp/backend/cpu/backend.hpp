@@ -123,6 +123,9 @@ class Cpu {
   static void wait_event(NativeStream stream, NativeEvent event) { stream->wait(event->latest()); }
   static bool event_ready(NativeEvent event) { return event->latest()->done(); }
 
+  /// Whether the stream was skipping work, after a failure, when it passed this event. The event is ready.
+  static bool skipped(NativeEvent event) { return event->latest()->failure != nullptr; }
+
   static void synchronize_event(NativeEvent event) {
     const auto record = event->latest();
     if (!record->done() || record->failure) record->queue->synchronize(record->position);

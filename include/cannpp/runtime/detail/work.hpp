@@ -30,6 +30,7 @@ struct Work {
   std::size_t bytes = 0;                    ///< Of a copy or fill, whose operands may lack a view.
   std::span<const MemoryRegion> regions{};  ///< Of a copy: where each operand lies, with or without a view.
   const SignalUse* signal = nullptr;        ///< Of a signal.
+  bool may_read_outputs = false;            ///< Of an operator whose description cannot tell.
 };
 
 /// Shows a piece of work to the device's observers for as long as it is being queued.
