@@ -18,12 +18,12 @@ static_assert(FMT_VERSION >= 100000, "cannpp needs fmt 10 or newer");
 // Under nvcc, fmt 12.2 falls back to a 128-bit class of its own, and uses an operator that the class lacks.
 // A release that adds the operator wins over this template.
 #if defined(__NVCC__) && FMT_VERSION / 100 == 1202
-namespace fmt::detail {
+namespace fmt::detail::inline CANNPP_ABI {
 template <class = void>
 constexpr uint128 operator~(const uint128& value) {
   return {~value.high(), ~value.low()};
 }
-}  // namespace fmt::detail
+}  // namespace fmt::detail::inline CANNPP_ABI
 #endif
 
 namespace cannpp::inline CANNPP_ABI {
