@@ -89,10 +89,10 @@ class Program {
     return false;
   }
 
-  /// Often all of a buffer, but seldom all of a large one.
+  /// Often all of a buffer. All of a large one is slow, and matters only where small work is run inline.
   std::size_t count_within(std::size_t size) {
     const std::size_t count = random_.one_in(2) ? size : std::min(size, random_.among(sizes));
-    return count == sizes.back() && !random_.one_in(4) ? sizes[sizes.size() - 2] : count;
+    return FinishesInline<B> && random_.one_in(4) ? count : std::min(count, sizes[sizes.size() - 2]);
   }
 
   /// One element in is misaligned for CANN's copies, and eight is aligned again.

@@ -5,7 +5,6 @@
 
 #include "program.hpp"
 
-#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,10 +17,6 @@
 #include <thread>
 #include <vector>
 
-// Defined under a sanitizer, whose heap mallinfo2 does not see.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
-
 namespace cannpp::soak {
 
 inline constexpr std::size_t thread_count = 8;
@@ -31,10 +26,8 @@ inline constexpr std::size_t operations_per_round = thread_count * steps_per_rou
 /// Room for the free lists that are still filling in a short run. In a long one it is a byte per operation.
 inline constexpr std::ptrdiff_t most_growth = 512 << 10;
 
-inline std::size_t heap_bytes() {
-  return __sanitizer_get_current_allocated_bytes != nullptr ? __sanitizer_get_current_allocated_bytes()
-                                                            : ::mallinfo2().uordblks;
-}
+/// What the process has allocated and not freed.
+std::size_t heap_bytes();
 
 /// Runs `work` on all threads, each with random numbers of its own. SIGALRM ends a round that hangs.
 inline void on_all_threads(Random& random, const std::invocable<Random&> auto& work) {
