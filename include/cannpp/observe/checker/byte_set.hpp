@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace cannpp::inline CANNPP_ABI::detail::checker {
 
@@ -86,7 +87,8 @@ class ByteSet {
   /// True only of equal sets.
   friend bool alike(const ByteSet& a, const ByteSet& b) noexcept {
     if (a.bounds_ != b.bounds_ || a.start_ != b.start_ || !a.pattern_ || !b.pattern_) return false;
-    return a.pattern_->run == b.pattern_->run && a.pattern_->axes == b.pattern_->axes;
+    const auto axes = [](const Pattern& pattern) { return std::span{pattern.axes.data(), pattern.rank}; };
+    return a.pattern_->run == b.pattern_->run && std::ranges::equal(axes(*a.pattern_), axes(*b.pattern_));
   }
 
  private:
@@ -101,14 +103,14 @@ class ByteSet {
 
     explicit Pattern(const Footprint& tensor)
         : layout{tensor.layout}, element_size{tensor.element_size}, run{element_size} {
-      std::array<Axis, max_rank> given{};
-      for (std::size_t axis = 0; axis < layout.shape().size(); ++axis) {
+      const std::span given{axes.data(), layout.shape().size()};
+      for (std::size_t axis = 0; axis < given.size(); ++axis) {
         given[axis] = {static_cast<std::size_t>(layout.broadcast_stride(axis)) * element_size,
                        static_cast<std::size_t>(layout.shape().from_back(axis)), 0};
       }
-      std::ranges::sort(given, {}, &Axis::step);
+      if (!std::ranges::is_sorted(given, {}, &Axis::step)) std::ranges::sort(given, {}, &Axis::step);
       std::size_t span = run;
-      for (const auto& [step, count, unset] : given) {
+      for (const auto [step, count, unset] : given) {  // Merged in place.
         if (step == 0) continue;
         Axis* const inner = rank > 0 ? &axes[rank - 1] : nullptr;
         if (inner == nullptr && step <= run) {
@@ -139,7 +141,7 @@ class ByteSet {
     std::size_t element_size;
     std::size_t run;
     std::size_t rank = 0;
-    std::array<Axis, max_rank> axes{};
+    std::array<Axis, max_rank> axes;
   };
 
   [[nodiscard]] Footprint footprint() const noexcept {

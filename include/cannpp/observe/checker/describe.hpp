@@ -29,7 +29,7 @@ Origin origin_of(const Allocation<B>& memory) noexcept {
 
 /// `memory` is null for a plain host range.
 template <Backend B>
-void add_use(Launch& launch, Use use, const std::shared_ptr<Allocation<B>>& memory, MemoryMap& map) {
+void add_use(Launch& launch, Use&& use, const std::shared_ptr<Allocation<B>>& memory, MemoryMap& map) {
   if (use.bytes.bounds().empty()) return;
   use.needs_contents = use.needs_contents && memory && memory->block;
   if (memory) {
@@ -39,9 +39,9 @@ void add_use(Launch& launch, Use use, const std::shared_ptr<Allocation<B>>& memo
       map.add_mapping(Range::of(piece.data, piece.bytes), use.origin, piece.identity);
     }
   }
-  map.locate(std::move(use), [&](Use&& part, const std::shared_ptr<Memory>& home) {
+  map.locate(std::move(use), [&](Use&& part, Memory& home) {
     launch.call->uses.push_back(std::move(part));
-    launch.memories.push_back(home);
+    launch.memories.push_back(&home);
   });
 }
 

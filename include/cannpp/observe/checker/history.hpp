@@ -27,7 +27,8 @@ struct Race {
 /// The uses of some memory that later work could still race with.
 ///
 /// A use is dropped once a later one makes it redundant or the host has waited for it, so a loop leaves as
-/// much behind as one round does. Strided uses are kept whole, so their cost does not depend on their rows.
+/// much behind as one round does. Strided uses, and reads across many earlier ones, are kept whole, so their
+/// cost does not depend on how many pieces they cover.
 class History {
  public:
   struct Record {
@@ -41,11 +42,13 @@ class History {
   /// Sets `race` if a use that `past` does not cover collides with `use`. Of several it keeps the latest,
   /// since to wait for that one is to wait for the others on its stream.
   void find_race(const Use& use, const Clock& past, std::optional<Race>& race) const {
+    const auto behind = [&](Epoch epoch) { return past.covers(epoch); };
+    if (std::ranges::all_of(use.writes ? last_uses_ : last_writes_, behind)) return;
     const auto suspect = [&](const Record& record) {
       return !past.covers(record.epoch) && incompatible(*record.use, use) &&
              (!race || race->earlier->call->serial < record.use->call->serial);
     };
-    for (const Record& record : strided_) {
+    for (const Record& record : wide_) {
       if (!suspect(record)) continue;
       const Range overlap = first_overlap(record.use->bytes, use.bytes);
       if (!overlap.empty()) race = {record.use.get(), record.epoch.lane, std::nullopt, &use, overlap};
@@ -65,27 +68,29 @@ class History {
   }
 
   /// `past` is what the use comes after, and `host` what all later work will come after.
-  void add(const Record& record, const Clock& past, const Clock& host) {
+  void add(Record record, const Clock& past, const Clock& host) {
+    advance(last_uses_, record.epoch, past);
+    if (record.use->writes) advance(last_writes_, record.epoch, past);
     const ByteSet& bytes = record.use->bytes;
-    std::erase_if(strided_, [&](const Record& old) {
+    std::erase_if(wide_, [&](const Record& old) {
       if (over(old, host)) return true;
       const ByteSet& covered = old.use->bytes;
       return (bytes.strided() != nullptr ? alike(bytes, covered)
                                          : bytes.bounds().contains(covered.bounds())) &&
              replaces(record, past, old);
     });
-    if (bytes.strided() == nullptr) {
-      add_run(bytes.bounds(), record, past, host);
+    if (bytes.strided() == nullptr && (record.use->writes || !fragmented(bytes.bounds()))) {
+      add_run(bytes.bounds(), std::move(record), past, host);
     } else {
-      strided_.push_back(record);
-      if (strided_.size() > max_strided) spell_out_oldest(host);
+      wide_.push_back(std::move(record));
+      if (wide_.size() > max_wide) spell_out_oldest(host);
     }
     if (segments_.size() > compact_at_) compact(host);
   }
 
   /// For memory that has gone back to its pool.
   void forget(Range range) {
-    std::erase_if(strided_, [&](const Record& record) { return range.contains(record.use->bytes.bounds()); });
+    std::erase_if(wide_, [&](const Record& record) { return range.contains(record.use->bytes.bounds()); });
     split_at(range.begin);
     split_at(range.end);
     segments_.erase(segments_.upper_bound(range.begin), segments_.upper_bound(range.end));
@@ -100,7 +105,8 @@ class History {
 
   using Segments = std::map<Address, Segment>;  // By their ends.
 
-  static constexpr std::size_t max_strided = 256;
+  static constexpr std::size_t max_wide = 256;
+  static constexpr std::size_t max_fragments = 8;
   static constexpr std::size_t few_segments = 256;
 
   static bool over(const Record& record, const Clock& host) noexcept {
@@ -113,6 +119,21 @@ class History {
            (old.use->signal || !record.use->signal);
   }
 
+  static void advance(std::vector<Epoch>& last, Epoch epoch, const Clock& past) {
+    if (!last.empty() && last.back() == epoch) return;
+    std::erase_if(last, [&](Epoch old) { return past.covers(old); });
+    last.push_back(epoch);
+  }
+
+  [[nodiscard]] bool fragmented(Range range) const noexcept {
+    if (segments_.size() <= max_fragments) return false;
+    auto at = segments_.upper_bound(range.begin);
+    for (std::size_t count = 0; count < max_fragments; ++count, ++at) {
+      if (at == segments_.end() || at->first >= range.end) return false;
+    }
+    return true;
+  }
+
   void split_at(Address address) {
     const auto at = segments_.upper_bound(address);
     if (at == segments_.end() || at->second.begin >= address) return;
@@ -120,7 +141,7 @@ class History {
     at->second.begin = address;
   }
 
-  void add_run(Range run, const Record& record, const Clock& past, const Clock& host) {
+  void add_run(Range run, Record record, const Clock& past, const Clock& host) {
     auto at = segments_.upper_bound(run.begin);
     if (at != segments_.end() && Range{at->second.begin, at->first} != run) {
       split_at(run.begin);
@@ -135,7 +156,8 @@ class History {
       std::vector<Record>& records = at->second.records;
       std::erase_if(records,
                     [&](const Record& old) { return over(old, host) || replaces(record, past, old); });
-      records.push_back(record);
+      // NOLINTNEXTLINE(bugprone-use-after-move): that is in the last round.
+      records.push_back(at->first == run.end ? std::move(record) : Record{record});
       if (reached > run.begin && std::prev(at)->second.records == records) absorb_previous(at);
     }
   }
@@ -146,8 +168,8 @@ class History {
   }
 
   void spell_out_oldest(const Clock& host) {
-    const Record oldest = std::move(strided_.front());
-    strided_.erase(strided_.begin());
+    const Record oldest = std::move(wide_.front());
+    wide_.erase(wide_.begin());
     Clock past;
     past.set(oldest.epoch);
     const ByteSet& bytes = oldest.use->bytes;
@@ -180,7 +202,8 @@ class History {
   }
 
   Segments segments_;
-  std::vector<Record> strided_;  // Oldest first.
+  std::vector<Record> wide_;                    // Oldest first.
+  std::vector<Epoch> last_uses_, last_writes_;  // To come after these is to come after all.
   std::size_t compact_at_ = few_segments;
 };
 

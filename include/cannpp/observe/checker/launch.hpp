@@ -17,7 +17,7 @@ namespace cannpp::inline CANNPP_ABI::detail::checker {
 /// A call, and the memory that each of its uses goes to.
 struct Launch {
   std::shared_ptr<Call> call;
-  std::vector<std::shared_ptr<Memory>> memories{};
+  std::vector<Memory*> memories{};  ///< The call's views keep them alive.
   std::optional<int> checked_by{};  ///< The device whose Checker is to hear of its mistakes.
 
   void find_race(const Clock& past, std::optional<Race>& race) const {

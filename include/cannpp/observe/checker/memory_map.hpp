@@ -18,16 +18,16 @@
 namespace cannpp::inline CANNPP_ABI::detail::checker {
 
 /// What is known about one buffer's bytes.
-struct Memory {
+struct Memory : std::enable_shared_from_this<Memory> {
   /// A word that value waits look at.
   struct Word {
     SignalPtr signal;
     std::optional<Borrowed> borrowed;
   };
 
-  History history{};
-  Unwritten unwritten{};
-  std::map<Address, Word> words{};
+  History history;
+  Unwritten unwritten;
+  std::map<Address, Word> words;
 
   template <std::invocable<Signal&> Visit>
   void for_each_word(const ByteSet& bytes, const Visit& visit) const {
@@ -45,7 +45,8 @@ struct Memory {
 class MemoryMap {
  public:
   void add_buffer(Range range, const Origin& origin, int device) {
-    auto memory = std::make_shared<Memory>(Memory{.unwritten = Unwritten{range}});
+    auto memory = std::make_shared<Memory>();
+    memory->unwritten = Unwritten{range};
     regions_[range.end] = {range.begin, range.begin, origin, std::move(memory), device, host_functions_};
   }
 
@@ -69,16 +70,16 @@ class MemoryMap {
   }
 
   /// Calls `keep(use, memory)` for each part of `use` that lies in another piece of memory.
-  template <std::invocable<Use, const std::shared_ptr<Memory>&> Keep>
-  void locate(Use use, const Keep& keep) {
+  template <std::invocable<Use, Memory&> Keep>
+  void locate(Use&& use, const Keep& keep) {
     const Range bounds = use.bytes.bounds();
     auto at = region_at(bounds.begin);
-    if (at == regions_.end()) return keep(std::move(use), elsewhere_);
+    if (at == regions_.end()) return keep(std::move(use), *elsewhere_);
     use.borrowed.reset();  // An owner has no say in the life of a buffer.
     if (const Region& region = at->second; region.known_at == region.begin && bounds.end <= at->first) {
       if (region.origin.pinned && region.host_functions != host_functions_) region.memory->unwritten = {};
       use.origin = region.origin;
-      return keep(std::move(use), region.memory);
+      return keep(std::move(use), *region.memory);
     }
     for (; at != regions_.end() && at->second.begin < bounds.end; ++at) {
       const Region& region = at->second;
@@ -86,7 +87,7 @@ class MemoryMap {
       part.bytes = use.bytes.moved({region.begin, at->first}, region.known_at);
       part.origin = region.origin;
       part.origin.base += region.known_at - region.begin;
-      keep(std::move(part), region.memory);
+      keep(std::move(part), *region.memory);
     }
   }
 

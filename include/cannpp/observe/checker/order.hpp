@@ -126,6 +126,7 @@ class Order {
   struct Run {
     Launch launch;
     bool checked;
+    std::vector<std::shared_ptr<Memory>> kept{};  // While it is held, since its buffers may go meanwhile.
   };
 
   struct Raise {
@@ -184,6 +185,9 @@ class Order {
     if (held.empty() && take(lane, step)) {
       if (raises) advance();
       return;
+    }
+    if constexpr (std::same_as<Kind, Run>) {
+      for (Memory* const memory : step.launch.memories) step.kept.push_back(memory->shared_from_this());
     }
     held.emplace_back(std::move(step));
     // No device queues this much, so something out of sight has long let the stream go on.

@@ -33,11 +33,7 @@ class Scope {
 class CaptureScope : public Scope {
  public:
   void isolate(Launch& launch) {
-    for (std::shared_ptr<Memory>& memory : launch.memories) {
-      std::shared_ptr<Memory>& stand_in = stand_ins_[memory];
-      if (!stand_in) stand_in = std::make_shared<Memory>();
-      memory = stand_in;
-    }
+    for (Memory*& memory : launch.memories) memory = &stand_ins_[memory->shared_from_this()];
   }
 
   /// These three frame two parallel parts of one stream's work. They return its lane from then on.
@@ -70,7 +66,7 @@ class CaptureScope : public Scope {
     return part;
   }
 
-  std::map<std::shared_ptr<Memory>, std::shared_ptr<Memory>> stand_ins_;
+  std::map<std::shared_ptr<Memory>, Memory> stand_ins_;
   std::vector<Fork> forks_;
 };
 
