@@ -3,6 +3,8 @@
 #include "conformance/suite.hpp"
 #include "support/hazards.hpp"
 
+#include BACKEND_HEADER(pinning)
+
 #include <atomic>
 #include <chrono>
 #include <complex>
@@ -133,6 +135,20 @@ TEMPLATE_LIST_TEST_CASE("the host may not touch a HostBuffer during a copy", "[c
   expect_race([&] { rig.b.copy(rig.x.view({2}, 20), plain); });
   rig.b.copy(plain, rig.x.view({2}, 20));
   CHECK(host[7] == 0);
+}
+
+TEMPLATE_LIST_TEST_CASE("the end of a PinScope waits for its own work only", "[checker]", Backends) {
+  CheckedRig<TestType> rig;
+  std::vector<float> host(8);
+  {
+    const PinScope pinned{rig.device, host};
+    rig.a.copy_async(rig.x.view({8}), pinned);
+    declare_write(rig.a, rig.x.view({1}, 8));
+    expect_race([&] { std::ignore = pinned.slice(0, 8)[0]; });
+    expect_race([&] { rig.b.copy(host, rig.x.view({8}, 16)); });
+  }
+  expect_race([&] { declare_write(rig.b, rig.x.view({9})); });
+  rig.b.copy(host, rig.x.view({8}));
 }
 
 TEMPLATE_LIST_TEST_CASE("a host function may fill and read a HostBuffer", "[checker]", Backends) {
