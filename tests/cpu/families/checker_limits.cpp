@@ -55,6 +55,22 @@ TEST_CASE("byte sets are exact for any strides and element sizes", "[checker]") 
   CHECK((apart > 500 && apart < 4500));
 }
 
+TEST_CASE("the Checker stays exact among very many slices", "[checker]") {
+  const CheckedRig<Cpu> rig;
+  constexpr std::size_t width = 600;
+  auto matrix = rig.zeros(3 * width);
+  const auto column = [&](std::size_t index) { return matrix.strided_view({3}, {width}, index); };
+  for (std::size_t index = 0; index < width; ++index)
+    declare_write(index % 2 == 0 ? rig.a : rig.b, column(index));
+  declare_read(rig.a, matrix.view({1}, width));
+  expect_hazard({"race on bytes [2404, 2408)", "shape [3] with strides [600]"},
+                [&] { declare_read(rig.a, matrix.view({2}, width)); });
+
+  order(rig.b, rig.a);
+  declare_read(rig.a, matrix);
+  expect_hazard({"race on bytes [4, 8)", "bytes [0, 7200)"}, [&] { declare_write(rig.b, column(1)); });
+}
+
 TEST_CASE("the Checker's memory does not grow over a million launches", "[checker]") {
   const auto heap = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
   const std::size_t at_start = heap();

@@ -219,6 +219,15 @@ TEST_CASE("a wait that is satisfied out of sight raises no false alarm", "[check
   expect_hazard({"race on bytes [128, 132)", "on stream 3"}, [&] { rig.b.synchronize(); });
 }
 
+TEST_CASE("the Checker holds only so much work behind an open wait", "[checker]") {
+  CheckedRig<Cpu> rig;
+  const Notify notify{rig.device};
+  notify.wait(rig.b);
+  for (int call = 0; call < 16'384; ++call) declare_read(rig.b, rig.x);
+  const std::shared_ptr<void> raise_at_the_end{nullptr, [&](void*) { notify.raise(rig.a); }};
+  expect_race([&] { declare_write(rig.a, rig.x); });
+}
+
 TEST_CASE("physical memory is one memory at all its addresses", "[checker]") {
   const CheckedRig<Cpu> rig;
   const PhysicalMemory one{rig.device, 1, Audience::any_process};
