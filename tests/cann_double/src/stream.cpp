@@ -1,4 +1,5 @@
 // Streams, their two failure modes, and host functions.
+#include <algorithm>
 #include <utility>
 
 #include "handles.hpp"
@@ -54,8 +55,14 @@ std::shared_ptr<Stream> own_stream(aclrtStream handle) {
 using namespace cann_double;
 
 aclError aclrtCreateStream(aclrtStream* stream) {
-  return call(__func__,
-              [&] { result(stream) = handles<Stream>().add(std::make_shared<Stream>(current_context())); });
+  return call(__func__, [&] {
+    constexpr int most = 1984 - 1;  // on each device, whose default stream is one
+    Context& context = current_context();
+    const auto is_here = [&](const auto& other) { return other->context.device == context.device; };
+    require(handles<Stream>().size() < most || std::ranges::count_if(handles<Stream>().all(), is_here) < most,
+            ACL_ERROR_RT_NO_STREAM_RESOURCE, "the device has no more streams");
+    result(stream) = handles<Stream>().add(std::make_shared<Stream>(context));
+  });
 }
 
 aclError aclrtDestroyStream(aclrtStream stream) {

@@ -8,6 +8,8 @@
 #include <cannpp/runtime/detail/observer.hpp>
 #include <cannpp/runtime/detail/stream_table.hpp>
 
+#include <unistd.h>
+
 #include <chrono>
 #include <concepts>
 #include <cstddef>
@@ -40,6 +42,11 @@ class InsideHostFunction {
   bool before_ = std::exchange(inside_host_function, true);
 };
 
+/// No more than this can be pinned.
+inline std::size_t physical_memory_bytes() noexcept {
+  return static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+}
+
 /// Everything that the handles of one device share. Thread-safe.
 template <Backend B>
 class DeviceState {
@@ -54,7 +61,7 @@ class DeviceState {
         limit{properties.cores, limit_mirror()},
         streams{backend, health, properties.cores},
         device_pool_{source(MemorySpace::device), properties.memory_bytes},
-        host_pool_{source(MemorySpace::pinned_host), PTRDIFF_MAX},
+        host_pool_{source(MemorySpace::pinned_host), physical_memory_bytes()},
         inherited_{inherited} {}
 
   /// Only once no work is queued.

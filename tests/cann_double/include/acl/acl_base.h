@@ -22,6 +22,7 @@ inline constexpr aclError ACL_ERROR_RT_STREAM_CONTEXT = 107003;
 inline constexpr aclError ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID = 107006;
 inline constexpr aclError ACL_ERROR_RT_FEATURE_NOT_SUPPORT = 207000;
 inline constexpr aclError ACL_ERROR_RT_MEMORY_ALLOCATION = 207001;
+inline constexpr aclError ACL_ERROR_RT_NO_STREAM_RESOURCE = 207008;
 inline constexpr aclError ACL_ERROR_RT_DEVICE_OOM = 207018;
 inline constexpr aclError ACL_ERROR_RT_INTERNAL_ERROR = 507000;
 inline constexpr aclError ACL_ERROR_RT_CONTEXT_RELEASE_ERROR = 507007;
