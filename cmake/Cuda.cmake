@@ -1,13 +1,4 @@
-# The target cannpp::cuda. It needs nvcc only in a project that links it, and that project enables CUDA itself.
-add_library(cannpp_cuda INTERFACE)
-add_library(cannpp::cuda ALIAS cannpp_cuda)
-set_target_properties(cannpp_cuda PROPERTIES EXPORT_NAME cuda)
-target_link_libraries(cannpp_cuda INTERFACE cannpp::cannpp)
-if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.25.2)
-  target_compile_features(cannpp_cuda INTERFACE cuda_std_20)
-else()  # Debian 12's CMake does not know that nvcc has C++20.
-  target_compile_options(cannpp_cuda INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>")
-endif()
+# nvcc for the project's own programs.
 
 option(CANNPP_BUILD_CUDA "With the tests, build those of the CUDA backend and its benchmark" OFF)
 if(NOT CANNPP_BUILD_CUDA)

@@ -1,4 +1,4 @@
-# Finds fmt, Highway and, for the tests, Catch2. For each, the first of these wins:
+# Finds fmt, Highway, DLPack and, for the tests, Catch2. For each, the first of these wins:
 #   1. an installed copy that is new enough;
 #   2. conda-forge's package, put into the build folder by micromamba, mamba or conda;
 #   3. a pinned release, through FetchContent.
@@ -51,7 +51,46 @@ macro(cannpp_require package least conda_package repository tag)
   endif()
 endmacro()
 
+# Sets `result` to the folder that holds HEADER with a line that matches MARK, or to nothing. It is for headers
+# that few programs need, so it never fails, not even without a network. It downloads only if FETCH is true.
+function(cannpp_find_optional result name)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "HEADER;MARK;FETCH;CONDA;REPOSITORY;TAG" "")
+  set(variable CANNPP_${name}_INCLUDE_DIR)
+  set(search ${variable} ${arg_HEADER} VALIDATOR cannpp_has_mark DOC "The folder that holds ${arg_HEADER}")
+  find_path(${search})
+  if(NOT ${variable} AND arg_FETCH AND CANNPP_DOWNLOAD_DEPENDENCIES)
+    cannpp_conda_prefix(prefix ${name} "${arg_CONDA}")
+    if(NOT prefix)
+      message(STATUS "cannpp: fetching ${arg_REPOSITORY} ${arg_TAG}")
+      set(archive "${PROJECT_BINARY_DIR}/_deps/${name}.tar.gz")
+      file(DOWNLOAD "https://github.com/${arg_REPOSITORY}/archive/refs/tags/${arg_TAG}.tar.gz" "${archive}"
+           TLS_VERIFY ON TIMEOUT 60 STATUS status)
+      if(status MATCHES "^0;")
+        file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${PROJECT_BINARY_DIR}/_deps/${name}")
+      endif()
+      file(GLOB prefix "${PROJECT_BINARY_DIR}/_deps/${name}/*")
+    endif()
+    find_path(${search} PATHS ${prefix} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+  endif()
+  if(${variable})
+    set(${result} "${${variable}}" PARENT_SCOPE)
+  else()
+    set(${result} "" PARENT_SCOPE)
+    if(arg_FETCH)
+      message(STATUS "cannpp: going without <${arg_HEADER}>, which was not found")
+    endif()
+  endif()
+endfunction()
+
+function(cannpp_has_mark valid folder)
+  file(STRINGS "${folder}/${arg_HEADER}" marked REGEX "${arg_MARK}")
+  if(NOT marked)
+    set(${valid} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
 if(NOT TARGET fmt::fmt-header-only)
+  set(FMT_INSTALL OFF)  # A fetched copy would install itself over the user's own.
   cannpp_require(fmt 10 fmt fmtlib/fmt 12.2.0)
 endif()
 
@@ -64,6 +103,10 @@ if(TARGET hwy::hwy)
 else()
   set(CANNPP_HIGHWAY_INCLUDE_DIRS "${hwy_SOURCE_DIR}")
 endif()
+
+# By its header, since the CMake package of DLPack 1.3 still calls itself 0.6.
+cannpp_find_optional(CANNPP_DLPACK_INCLUDE_DIRS dlpack HEADER dlpack/dlpack.h MARK "define DLPACK_MAJOR_VERSION 1$"
+                     FETCH ${CANNPP_FETCH_DLPACK} CONDA "dlpack>=1,<2" REPOSITORY dmlc/dlpack TAG v1.3)
 
 if(CANNPP_BUILD_TESTS)
   cannpp_require(Catch2 3.7.1 catch2 catchorg/Catch2 v3.7.1)
