@@ -9,22 +9,25 @@ if(TARGET ascend_on_double)
   target_link_libraries(under_checker_on_double PRIVATE cannpp::cannpp ascend_on_double)
 endif()
 
-# Further arguments are variables for its environment.
-function(cannpp_run_example title program)
-  add_test(NAME "example: ${title}" COMMAND ${program})
-  set(variables CANNPP_CPU_DEVICES=2 ${ARGN})
-  set_tests_properties("example: ${title}" PROPERTIES LABELS example ENVIRONMENT "${variables}")
+# Has CTest run a program as it is and under the Checker: Ascend's if its name ends in _on_double, else Cpu's.
+function(cannpp_test_example program)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
+  string(REGEX MATCH "_on_double$" variant ${program})
+  target_link_libraries(${program} PRIVATE under_checker${variant})
+  set(checked "example: ${program} under the Checker")
+  foreach(test "example: ${program}" "${checked}")
+    add_test(NAME "${test}" COMMAND ${arg_COMMAND})
+    # The two may write the same files.
+    set_tests_properties("${test}" PROPERTIES LABELS example ENVIRONMENT "${arg_ENVIRONMENT}" RESOURCE_LOCK ${program})
+  endforeach()
+  set_property(TEST "${checked}" APPEND PROPERTY ENVIRONMENT CHECK_EXAMPLE=1)
 endfunction()
 
-# An example whose name ends in _on_double is checked on Ascend, and any other on Cpu.
 function(cannpp_add_example name source)
   cannpp_add_program(${name} ${source})
   target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   if(CANNPP_BUILD_TESTS)
-    string(REGEX MATCH "_on_double$" variant ${name})
-    target_link_libraries(${name} PRIVATE under_checker${variant})
-    cannpp_run_example(${name} ${name})
-    cannpp_run_example("${name} under the Checker" ${name} CHECK_EXAMPLE=1)
+    cannpp_test_example(${name} COMMAND ${name} ENVIRONMENT CANNPP_CPU_DEVICES=2)
   endif()
 endfunction()
 
@@ -50,9 +53,10 @@ endforeach()
 
 foreach(program checker checker_on_double)
   if(CANNPP_BUILD_TESTS AND TARGET ${program})
-    set(title "a mistake in ${program} ends a checked run")
-    cannpp_run_example("${title}" ${program} CHECK_EXAMPLE=with_a_mistake)
-    set_tests_properties("example: ${title}" PROPERTIES PASS_REGULAR_EXPRESSION "^Stream::copy: nothing wrote")
+    set(test "example: a mistake ends a checked run of ${program}")
+    add_test(NAME "${test}" COMMAND ${program})
+    set_tests_properties("${test}" PROPERTIES LABELS example ENVIRONMENT CHECK_EXAMPLE=with_a_mistake
+                         PASS_REGULAR_EXPRESSION "^Stream::copy: nothing wrote")
   endif()
 endforeach()
 
