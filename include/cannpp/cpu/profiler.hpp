@@ -1,0 +1,4 @@
+#pragma once
+
+#include <cannpp/cpu.hpp>
+#include <cannpp/profiler.hpp>

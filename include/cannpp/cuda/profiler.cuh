@@ -1,0 +1,4 @@
+#pragma once
+
+#include <cannpp/cuda.cuh>
+#include <cannpp/profiler.hpp>
