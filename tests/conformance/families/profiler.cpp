@@ -6,6 +6,7 @@
 
 #include <array>
 #include <chrono>
+#include <deque>
 #include <stdexcept>
 
 namespace cannpp::test::profiler {
@@ -151,6 +152,22 @@ TEMPLATE_LIST_TEST_CASE("a stream at a gate holds up neither launches nor the pr
   rig.fill();
   const Profile profile = profiler.collect();
   CHECK((profile.records.size() == 5 && profile.dropped.untimed == 2));
+}
+
+TEMPLATE_LIST_TEST_CASE("ranges that hold all of a stream's events are not waited for", "[profiler]",
+                        Backends) {
+  Bench<TestType> rig;
+  const Stream other{rig.device};
+  const Profiler profiler{rig.device, {.max_events = 32, .patience = {}}};
+  const Gate gate{other};  // With unlimited patience, this stream never counts as standing still.
+  {
+    std::deque<ProfileRange<TestType>> ranges;
+    for (int depth = 0; depth < 20; ++depth) ranges.emplace_back(rig.stream, "deep");
+  }
+  gate.open();
+  const Profile profile = profiler.collect();
+  CHECK(
+      (profile.dropped.untimed > 0 && count_of(profile, RecordKind::range) + profile.dropped.untimed == 20));
 }
 
 TEMPLATE_LIST_TEST_CASE("a profiler takes no failure from a stream, and loses none of its own", "[profiler]",

@@ -85,6 +85,9 @@ class Lanes {
       return any.stamps.empty() || (overdue(any.moved_at) && !stopwatch.passed(*any.stamps.front().tick));
     };
     if (!lane.stamps.empty()) return stuck(lane);
+    if (!turn_is_free(lane)) return false;  // Another thread is about to place its stamps.
+    // What the stream holds now belongs to open ranges. If that is most of its share, no other's work helps.
+    if (4 * lane.events > limits_.events) return true;
     return std::ranges::all_of(all, [&](const auto& entry) { return stuck(entry.second); });
   }
 

@@ -61,7 +61,8 @@ class ProfileLog {
                       [](const Ranked& entry) { return std::pair{entry.record.start, entry.rank}; });
     profile.records.reserve(records.size());
     for (Ranked& entry : records) profile.records.push_back(std::move(entry.record));
-    std::ranges::stable_sort(profile.summary, std::greater{}, &ProfileRow::total);
+    std::ranges::sort(profile.summary, std::greater{},
+                      [](const ProfileRow& row) { return std::tie(row.total, row.kind, row.name); });
   }
 
  private:
