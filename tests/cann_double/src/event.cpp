@@ -12,12 +12,19 @@ std::shared_ptr<Event> own_event(aclrtEvent handle) {
   return event;
 }
 
+/// For the calls that wait for an event or ask after it.
+std::shared_ptr<Event> real_event(aclrtEvent handle) {
+  auto event = own_event(handle);
+  require(!event->captured, ACL_ERROR_RT_EVENT_CAPTURED, "the event is part of a capture");
+  return event;
+}
+
 bool is_reached(const Event::Record& record) {
   return !record.valid() || record.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
 }
 
 std::chrono::steady_clock::time_point time_of(aclrtEvent handle) {
-  const auto event = own_event(handle);
+  const auto event = real_event(handle);
   const auto record = event->latest();
   require(record.valid(), ACL_ERROR_RT_INTERNAL_ERROR, "the event was never recorded");
   require((event->flags & ACL_EVENT_TIME_LINE) != 0 && is_reached(record),
@@ -49,6 +56,7 @@ aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
     const auto recorded = own_event(event);
     const auto target = own_stream(stream);
     target->context.require_running();
+    if (records_in_model(recorded, *target)) return;
     const auto reached = std::make_shared<std::promise<std::chrono::steady_clock::time_point>>();
     const std::scoped_lock lock{recorded->mutex};
     recorded->record = reached->get_future().share();
@@ -61,6 +69,7 @@ aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
     const auto awaited = own_event(event);
     require((awaited->flags & ACL_EVENT_SYNC) != 0, ACL_ERROR_RT_PARAM_INVALID,
             "a wait needs ACL_EVENT_SYNC");
+    if (waits_in_model(*awaited, own_stream(stream))) return;
     own_stream(stream)->submit([record = awaited->latest()] {
       if (record.valid()) record.wait();
     });
@@ -69,7 +78,7 @@ aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
 
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
   return call(__func__, [&] {
-    const auto queried = own_event(event);
+    const auto queried = real_event(event);
     queried->context.require_running();
     result(status) = is_reached(queried->latest()) ? ACL_EVENT_RECORDED_STATUS_COMPLETE
                                                    : ACL_EVENT_RECORDED_STATUS_NOT_READY;
@@ -78,7 +87,7 @@ aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* statu
 
 aclError aclrtSynchronizeEvent(aclrtEvent event) {
   return call<Fails::after_acting>(__func__, [&] {
-    const auto awaited = own_event(event);
+    const auto awaited = real_event(event);
     if (const auto record = awaited->latest(); record.valid()) record.wait();
     awaited->context.require_running();
   });

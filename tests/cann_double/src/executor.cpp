@@ -98,11 +98,12 @@ void queue_kernel(const Executor& executor, void* workspace, Stream& stream) {
   }
   const int device = stream.context.device;
   for (Tensor& tensor : tensors) tensor.device = device;
-  stream.submit([=, bytes = executor.plan.workspace, kernel = executor.plan.kernel] {
+  auto work = [=, bytes = executor.plan.workspace, kernel = executor.plan.kernel] {
     if (fault) throw Refusal{*fault};
     use_workspace(workspace, bytes, device);
     kernel(tensors);
-  });
+  };
+  stream.submit(std::move(work), TaskKind::kernel);
 }
 
 }  // namespace

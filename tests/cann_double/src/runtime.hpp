@@ -47,13 +47,29 @@ struct Context {
   }
 };
 
+struct Latch;
+struct Model;
+struct TaskGroup;
+enum class TaskKind { other, kernel, host_function };
+
+/// A stream's part in a capture, a built model or an update.
+struct ModelRole {
+  std::shared_ptr<Model> model{};
+  std::size_t lane = 0;
+  std::shared_ptr<TaskGroup> group{};  // that it marks, or without a model updates
+  std::size_t updated = 0;
+};
+
 struct Stream {
   static constexpr const char* kind = "a stream";
 
   explicit Stream(Context& owner) : context{owner} {}
 
   /// Queues work that may fault by throwing a Refusal. A stopped context drops it.
-  void submit(std::function<void()> work);
+  void queue(std::function<void()> work);
+
+  /// The same, unless a model takes the work.
+  void submit(std::function<void()> work, TaskKind task_kind = TaskKind::other);
 
   /// Waits, then reports the stream's fault.
   void synchronize();
@@ -67,6 +83,9 @@ struct Stream {
   std::atomic<bool> stop_on_failure = false;
   std::mutex mutex;
   std::optional<Refusal> fault;
+  bool persistent = false;
+  std::atomic<bool> has_role = false;
+  ModelRole role;
   Worker worker;
 };
 
@@ -85,7 +104,20 @@ struct Event {
   std::uint32_t flags;
   std::mutex mutex;
   Record record;
+  bool reusable = true;
+  std::atomic<bool> captured = false;  // until that capture ends
+  std::weak_ptr<Model> capture;
+  std::shared_ptr<Latch> latch;
 };
+
+/// Each returns false if no model has a say, and the stream is to do it now.
+bool goes_into_model(Stream& stream, std::function<void()>& work, TaskKind kind);
+bool records_in_model(const std::shared_ptr<Event>& event, Stream& stream);
+bool waits_in_model(Event& event, const std::shared_ptr<Stream>& stream);
+
+/// For the calls that wait for a stream or ask after it.
+void require_outside_model(const Stream& stream);
+int live_models();
 
 /// Refuses a thread that has none.
 Context& current_context();

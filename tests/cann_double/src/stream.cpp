@@ -12,7 +12,11 @@ std::uint32_t next_stream_id() {
   return next++;
 }
 
-void Stream::submit(std::function<void()> work) {
+void Stream::submit(std::function<void()> work, TaskKind task_kind) {
+  if (!goes_into_model(*this, work, task_kind)) queue(std::move(work));
+}
+
+void Stream::queue(std::function<void()> work) {
   context.require_running();
   worker.post([this, task = std::move(work), number = tasks++] {
     if (context.stopped_by != 0) return;
@@ -28,6 +32,7 @@ void Stream::submit(std::function<void()> work) {
 }
 
 void Stream::synchronize() {
+  require_outside_model(*this);
   worker.drain();
   report_fault();
 }
@@ -67,6 +72,7 @@ aclError aclrtCreateStream(aclrtStream* stream) {
 
 aclError aclrtDestroyStream(aclrtStream stream) {
   return releasing_call(__func__, [&] {
+    require(!own_stream(stream)->has_role, ACL_ERROR_RT_STREAM_CAPTURED, "the stream is part of a model");
     own_stream(stream)->worker.drain();
     handles<Stream>().remove(stream);
   });
@@ -82,6 +88,7 @@ aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t milliseco
     require(milliseconds >= -1, ACL_ERROR_RT_PARAM_INVALID, "the timeout is below -1");
     forbid(milliseconds == 0, "a timeout of 0 has no documented meaning");
     const auto awaited = any_stream(stream);
+    require_outside_model(*awaited);
     if (milliseconds == -1) return awaited->synchronize();
     require(awaited->worker.drain(std::chrono::milliseconds{milliseconds}), ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
             "the wait timed out");
@@ -97,7 +104,8 @@ aclError aclrtSynchronizeDevice() {
   return call<Fails::after_acting>(__func__, [] {
     const Context& context = current_context();
     auto streams = handles<Stream>().all();
-    std::erase_if(streams, [&](const auto& stream) { return &stream->context != &context; });
+    std::erase_if(streams,
+                  [&](const auto& stream) { return &stream->context != &context || stream->persistent; });
     streams.push_back(context.default_stream);
     for (const auto& stream : streams) stream->worker.drain();
     for (const auto& stream : streams) stream->synchronize();
@@ -107,6 +115,7 @@ aclError aclrtSynchronizeDevice() {
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
   return call(__func__, [&] {
     const auto queried = any_stream(stream);
+    require_outside_model(*queried);
     queried->context.require_running();
     result(status) = queried->worker.idle() ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
   });
@@ -125,13 +134,14 @@ aclError aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
 aclError aclrtLaunchHostFunc(aclrtStream stream, aclrtHostFunc function, void* argument) {
   return call(__func__, [&] {
     require(function != nullptr, ACL_ERROR_RT_PARAM_INVALID, "the host function is null");
-    own_stream(stream)->submit([&thread = *current_context().callback_thread, function, argument] {
+    const auto hand_over = [&thread = *current_context().callback_thread, function, argument] {
       const auto done = std::make_shared<std::promise<void>>();
       thread.post([=] {
         function(argument);
         done->set_value();
       });
       done->get_future().wait();
-    });
+    };
+    own_stream(stream)->submit(hand_over, TaskKind::host_function);
   });
 }

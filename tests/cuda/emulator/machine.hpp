@@ -15,6 +15,19 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <vector>
+
+namespace emulator {
+
+struct Capture;
+
+/// Where a stream or an event stands in a capture: behind these nodes.
+struct CapturePoint {
+  std::shared_ptr<Capture> capture;  ///< Null outside any.
+  std::vector<cudaGraphNode_t> nodes;
+};
+
+}  // namespace emulator
 
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 
@@ -30,6 +43,7 @@ struct CUstream_st {
   struct Work {
     std::function<void()> run;
     bool even_after_fault = false;
+    cudaGraphNodeType type = cudaGraphNodeTypeMemcpy;
   };
 
   CUctx_st* context = nullptr;
@@ -37,6 +51,7 @@ struct CUstream_st {
   std::size_t submitted = 0;
   std::size_t finished = 0;
   bool destroyed = false;
+  emulator::CapturePoint captured;
   std::condition_variable wake;
 };
 
@@ -72,6 +87,11 @@ cudaError_t on_stream(cudaStream_t stream, const std::function<cudaError_t(CUstr
 cudaError_t enqueue(CUstream_st& stream, CUstream_st::Work work);
 cudaError_t wait_for(CUstream_st& stream, Lock& lock);
 void wait_for(CUctx_st& context, Lock& lock);
+
+/// What becomes of work and of a wait under capture, and of a call that has no meaning there.
+cudaError_t capture_work(CUstream_st& stream, CUstream_st::Work work);
+cudaError_t capture_wait(CUstream_st& stream, const CapturePoint& event);
+cudaError_t spoil(const CapturePoint& point, cudaError_t status);
 
 /// Forbids this thread any API call, as CUDA does inside a host function.
 void forbid_calls_on_this_thread();

@@ -72,6 +72,7 @@ cudaError_t on_stream(cudaStream_t stream, const std::function<cudaError_t(CUstr
 }
 
 cudaError_t enqueue(CUstream_st& stream, CUstream_st::Work work) {
+  if (stream.captured.capture) return capture_work(stream, std::move(work));
   stream.queue.push_back(std::move(work));
   ++stream.submitted;
   ++stream.context->unfinished;
@@ -80,6 +81,7 @@ cudaError_t enqueue(CUstream_st& stream, CUstream_st::Work work) {
 }
 
 cudaError_t wait_for(CUstream_st& stream, Lock& lock) {
+  if (stream.captured.capture) return spoil(stream.captured, cudaErrorStreamCaptureUnsupported);
   machine().progress.wait(lock, [&, last = stream.submitted] { return stream.finished >= last; });
   return stream.context->fault;
 }
@@ -102,11 +104,12 @@ cudaError_t launch(const void* runtime, const void* kernel, Launch grid, cudaStr
       ++machine().totals.late_loads;
       wait_for(*queue.context, lock);
     }
-    return enqueue(queue, {[grid] {
-                     const std::size_t accesses = run(grid);
-                     const Lock finished{machine().mutex};
-                     machine().totals.vector_accesses += accesses;
-                   }});
+    const auto work = [grid] {
+      const std::size_t accesses = run(grid);
+      const Lock finished{machine().mutex};
+      machine().totals.vector_accesses += accesses;
+    };
+    return enqueue(queue, {.run = work, .type = cudaGraphNodeTypeKernel});
   });
 }
 
@@ -118,6 +121,7 @@ using namespace emulator;
 
 struct CUevent_st {
   std::shared_ptr<Record> latest = std::make_shared<Record>(Clock::now());
+  CapturePoint captured;
 };
 
 CUstream_st* const cudaStreamPerThread = &per_thread_stream;
@@ -142,6 +146,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   const Lock lock{machine().mutex};
   const auto entry = machine().streams.extract(stream);
   require(!entry.empty(), "a stream must be destroyed once");
+  require(!stream->captured.capture, "a stream must not be destroyed under capture");
   stream->destroyed = true;
   stream->wake.notify_one();
   --machine().totals.live_streams;
@@ -152,6 +157,7 @@ cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
   return in_context([&](CUctx_st& context, Lock&) {
     const CUstream_st* const queue = resolve(stream, context);
     if (queue == nullptr) return cudaErrorInvalidResourceHandle;
+    if (queue->captured.capture) return spoil(queue->captured, cudaErrorStreamCaptureUnsupported);
     *device = queue->context->device;
     return cudaSuccess;
   });
@@ -159,6 +165,7 @@ cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return on_stream(stream, [](CUstream_st& queue, Lock&) {
+    if (queue.captured.capture) return spoil(queue.captured, cudaErrorStreamCaptureUnsupported);
     return queue.finished == queue.submitted ? cudaSuccess : cudaErrorNotReady;
   });
 }
@@ -168,8 +175,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void*), void* argument) {
-  return on_stream(stream,
-                   [&](CUstream_st& queue, Lock&) { return enqueue(queue, {[=] { function(argument); }}); });
+  return on_stream(stream, [&](CUstream_st& queue, Lock&) {
+    return enqueue(queue, {.run = [=] { function(argument); }, .type = cudaGraphNodeTypeHost});
+  });
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
@@ -190,6 +198,8 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return on_stream(stream, [&](CUstream_st& queue, Lock&) {
+    event->captured = queue.captured;
+    if (event->captured.capture) return cudaSuccess;
     event->latest = std::make_shared<Record>();
     const auto stamp = [record = event->latest] {
       const Lock lock{machine().mutex};
@@ -201,6 +211,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event) {
   return on_stream(stream, [&](CUstream_st& queue, Lock&) {
+    if (queue.captured.capture || event->captured.capture) return capture_wait(queue, event->captured);
     const auto wait = [record = event->latest] {
       Lock lock{machine().mutex};
       machine().progress.wait(lock, [&] { return record->has_value(); });
@@ -210,11 +221,15 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return in_context([&](CUctx_st&, Lock&) { return *event->latest ? cudaSuccess : cudaErrorNotReady; });
+  return in_context([&](CUctx_st&, Lock&) {
+    if (event->captured.capture) return spoil(event->captured, cudaErrorCapturedEvent);
+    return *event->latest ? cudaSuccess : cudaErrorNotReady;
+  });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return in_context([&](CUctx_st& context, Lock& lock) {
+    if (event->captured.capture) return spoil(event->captured, cudaErrorCapturedEvent);
     machine().progress.wait(lock, [record = event->latest] { return record->has_value(); });
     return context.fault;
   });
