@@ -36,9 +36,14 @@ class EventState {
     check_device(lease);
     Record record{lease.device, &lease.stream};
     const std::lock_guard lock{mutex_};
-    record.ticket = lease.stream.timeline.submitted();
-    lease.device->backend.record_event(lease.stream.native(), native);
-    lease.stream.timeline.issue();
+    if (latest_.captured) latest_.captured->check_replaceable(lease);
+    if (const auto recorder = lease.stream.recorder()) {
+      record.captured = recorder->record(lease, native);
+    } else {
+      record.ticket = lease.stream.timeline.submitted();
+      lease.device->backend.record_event(lease.stream.native(), native);
+      lease.stream.timeline.issue();
+    }
     std::swap(latest_, record);
     lease.device->observers.tell(&Observer<B>::event_recorded, lease, *this);
   }
@@ -47,15 +52,21 @@ class EventState {
     check_device(lease);
     const std::lock_guard lock{mutex_};
     if (latest_.stream == nullptr) return;
-    lease.stream.leave_marker();
-    lease.device->backend.wait_event(lease.stream.native(), native);
-    lease.stream.timeline.issue();
+    if (latest_.captured) {
+      latest_.captured->hold_back(lease, native);
+    } else {
+      if (lease.stream.capturing()) refuse("a captured stream cannot wait for an event recorded outside");
+      lease.stream.leave_marker();
+      lease.device->backend.wait_event(lease.stream.native(), native);
+      lease.stream.timeline.issue();
+    }
     lease.device->observers.tell(&Observer<B>::event_awaited, lease, *this);
   }
 
   [[nodiscard]] bool ready() const {
     std::unique_lock lock{mutex_};
     if (latest_.stream == nullptr) return true;
+    latest_.check_real();
     if (!device->backend.event_ready(native)) return false;
     latest_.stream->timeline.mark_finished(latest_.ticket);
     const HostWait host{device->observers, *this};
@@ -67,6 +78,7 @@ class EventState {
   void synchronize(const Deadline& deadline) const {
     Record record = latest();
     if (record.stream == nullptr) return;
+    record.check_real();
     const HostWait host{device->observers, *this};
     const auto wait = [&] {
       record.stream->await([&] { device->backend.synchronize_event(native); }, record.ticket);
@@ -75,6 +87,7 @@ class EventState {
     const auto wait_if_ready = [&] {
       const Record replaced = record;  // May hold the last handle of a device, so it dies after the lock.
       const std::lock_guard lock{mutex_};
+      latest_.check_real();
       if (!device->backend.event_ready(native)) return false;
       record = latest_;
       wait();
@@ -96,6 +109,11 @@ class EventState {
     DevicePtr<B> device;  // Keeps `stream` valid, even if another shared library opened it.
     StreamState<B>* stream = nullptr;
     Ticket ticket = 0;
+    std::shared_ptr<const CapturedRecord<B>> captured{};
+
+    void check_real() const {
+      if (captured) refuse("the event was last recorded in a capture, where it only orders streams");
+    }
 
     friend bool operator==(const Record&, const Record&) = default;
   };

@@ -52,8 +52,12 @@ class Stream {
     const CallSite site{"Stream::borrow", where};
     const auto& home = detail::Internals::home(device, site);
     return home->call(site, [&] {
-      if constexpr (ChecksBorrowedStreams<B>) home->backend.check_borrowed(native);
-      return Stream{HandlePtr{new Handle{home, home->streams.borrow(native), false}}};
+      auto* const captured = home->streams.borrow_captured(native);
+      if constexpr (ChecksBorrowedStreams<B>) {
+        if (captured == nullptr) home->backend.check_borrowed(native);
+      }
+      auto& entry = captured != nullptr ? *captured : home->streams.borrow(native);
+      return Stream{HandlePtr{new Handle{home, entry, false}}};
     });
   }
 
@@ -87,6 +91,7 @@ class Stream {
   void copy(Source&& src, Target&& dst, Timeout timeout = {}, Where where = Where::current()) const {
     const CallSite site{"Stream::copy", where};
     call(site, [&] {
+      state_->stream.refuse_if_capturing();
       if (timeout.limited()) wait_and_report(timeout);
       queue_copy(src, dst, site);
       wait_and_report({});
@@ -124,6 +129,7 @@ class Stream {
       auto& stream = state_->stream;
       auto queued = std::make_shared<detail::HostFunction<B, std::decay_t<Function>>>(
           *state_, std::forward<Function>(function), where);
+      if (const auto recorder = stream.recorder()) return recorder->launch_host(*state_, std::move(queued));
       state_->device->backend.launch_host(stream.native(), *queued);
       stream.timeline.hold(stream.timeline.issue(), std::move(queued));
       stream.timeline.release_finished();
@@ -238,6 +244,7 @@ class Stream {
   }
 
   void wait_and_report(Timeout timeout) const {
+    state_->stream.refuse_if_capturing();
     const detail::HostWait host{state_->device->observers, *state_};
     const detail::Ticket ticket = state_->stream.wait(detail::Deadline{timeout});
     host.ended();

@@ -39,6 +39,8 @@ class Queue final : public detail::ThreadPool::Source {
   /// Changed only while the stream is new.
   FailureMode failure_mode = FailureMode::stop;
 
+  std::atomic<detail::JobSink*> captured_by{nullptr};
+
   [[nodiscard]] std::size_t id() const noexcept { return progress_.id; }
 
   /// Asynchronous: `body(share)` runs on up to `job.lanes` threads, after all earlier work.
@@ -125,6 +127,7 @@ class Queue final : public detail::ThreadPool::Source {
 
   void submit(Job job, const void* body, std::size_t body_size, Task::Invoke invoke) {
     if (job.units == 0 || job.steps == 0) return;
+    if (detail::JobSink* const sink = captured_by.load()) return sink->add(job, body, body_size, invoke);
     Lock lock{mutex_};
     if (job.tiny && job.steps == 1 && tasks_.front() == nullptr && !failure_.cancels(front_position())) {
       const detail::DefaultFloatMode float_mode;

@@ -72,6 +72,15 @@ struct Task {
   alignas(std::max_align_t) std::array<std::byte, max_body_size> body;
 };
 
+/// Takes the jobs of a queue that is being captured.
+class JobSink {
+ public:
+  virtual void add(const Job& job, const void* body, std::size_t body_size, Task::Invoke invoke) = 0;
+
+ protected:
+  ~JobSink() = default;
+};
+
 /// A first-in, first-out list that reuses its nodes, so that a steady stream of work allocates nothing.
 class TaskList {
  public:

@@ -22,11 +22,19 @@ class HostCalls {
   [[nodiscard]] bool pending() const noexcept { return count_->load() > 0; }
 
   void launch(cudaStream_t stream, HostCall& call) const {
-    ++*count_;
+    expect(1);
     const cudaError_t status = cudaLaunchHostFunc(stream, run_, &call);
-    if (status != cudaSuccess) --*count_;
+    if (status != cudaSuccess) cancel(1);
     check(status, "cudaLaunchHostFunc");
   }
+
+  /// For a stream under capture. Each replay has to `expect` the call.
+  void capture(cudaStream_t stream, HostCall& call) const {
+    check(cudaLaunchHostFunc(stream, run_, &call), "cudaLaunchHostFunc");
+  }
+
+  void expect(std::size_t calls) const noexcept { *count_ += calls; }
+  void cancel(std::size_t calls) const noexcept { *count_ -= calls; }
 
  private:
   static void run(void* call) {

@@ -14,18 +14,32 @@
 
 namespace cannpp::inline CANNPP_ABI::detail {
 
-/// Where the user's code stands in a stream, and what becomes of its exception.
+/// A point in the work of a stream.
+template <Backend B>
+struct StreamPlace {
+  /// After all that is queued now.
+  explicit StreamPlace(const StreamLease<B>& lease)
+      : device{lease.device.get()},
+        stream{&lease.stream},
+        earlier_work{stream->timeline.submitted()},
+        stops{stream->stops_on_host_failure()} {}
+
+  DeviceState<B>* device;
+  StreamState<B>* stream;
+  Ticket earlier_work;
+  bool stops;
+};
+
+/// Where the user's code stands in a stream, and what becomes of its exception. Code in a graph stands where
+/// the replay that runs it does.
 template <Backend B>
 class QueuedCode {
  public:
-  QueuedCode(const StreamLease<B>& lease, std::source_location where)
-      : device_{*lease.device},
-        stream_{lease.stream},
-        earlier_work_{stream_.timeline.submitted()},
-        stops_{stream_.stops_on_host_failure()},
-        where_{where} {}
+  QueuedCode(const StreamLease<B>& lease, std::source_location where) : own_{lease}, where_{where} {
+    if (const auto recorder = lease.stream.recorder()) of_replay_ = &recorder->replay_place();
+  }
 
-  void start() const noexcept { stream_.timeline.mark_finished(earlier_work_); }
+  void start() const noexcept { place().stream->timeline.mark_finished(place().earlier_work); }
 
   /// Keeps the exception being handled for the next synchronising call, and returns it for the backend.
   std::exception_ptr fail(std::string_view noun) const noexcept {
@@ -35,16 +49,17 @@ class QueuedCode {
                                                        where_.file_name(), where_.line(), cause.what()),
                                            cause.code()});
     // A backend that stops throws the failure itself, and must have stopped before it can be resumed.
-    stream_.failure.keep(failure, stops_ ? StreamState<B>::all_work : earlier_work_ + 1);
-    device_.observers.tell(&Observer<B>::failed, stream_, cause, where_);
+    const StreamPlace<B>& at = place();
+    at.stream->failure.keep(failure, at.stops ? StreamState<B>::all_work : at.earlier_work + 1);
+    at.device->observers.tell(&Observer<B>::failed, *at.stream, cause, where_);
     return failure;
   }
 
  private:
-  DeviceState<B>& device_;
-  StreamState<B>& stream_;
-  Ticket earlier_work_;
-  bool stops_;
+  const StreamPlace<B>& place() const noexcept { return of_replay_ != nullptr ? *of_replay_ : own_; }
+
+  StreamPlace<B> own_;
+  const StreamPlace<B>* of_replay_ = nullptr;
   std::source_location where_;
 };
 

@@ -6,16 +6,17 @@
 #include <cannpp/memory/timeline.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
 #include <cannpp/runtime/detail/limit_slot.hpp>
+#include <cannpp/runtime/detail/markers.hpp>
+#include <cannpp/runtime/detail/recorder.hpp>
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <utility>
-#include <vector>
 
 namespace cannpp::inline CANNPP_ABI::detail {
 
@@ -36,17 +37,52 @@ class StreamState {
   LimitSlot limit;
   PendingFailure failure;
 
-  [[nodiscard]] Native native() const noexcept { return native_; }
+  /// Where work goes. Parts of a graph may be recorded on native streams of their own.
+  [[nodiscard]] Native native() const noexcept { return capturing() ? capture_target_.load() : native_; }
 
   /// The capture into which work on this stream goes at present, instead of running; 0 if there is none. No
   /// two captures on a device have the same number.
   [[nodiscard]] std::uint64_t capture_id() const noexcept { return capture_id_.load(); }
   [[nodiscard]] bool capturing() const noexcept { return capture_id() != 0; }
 
+  /// Null unless `capturing`.
+  [[nodiscard]] std::shared_ptr<Recorder<B>> recorder() {
+    if (!capturing()) [[likely]] {
+      return nullptr;
+    }
+    const std::lock_guard lock{mutex_};
+    return recorder_;
+  }
+
+  /// For the user's calls that wait for the stream or ask after it.
+  void refuse_if_capturing() const {
+    if (capturing()) refuse("the stream is being captured, so its work does not run until it is replayed");
+  }
+
+  /// Until `leave_capture`, only a marker tells of the earlier work. Waits for threads that are in `wait`.
+  void enter_capture(std::uint64_t id, std::shared_ptr<Recorder<B>> recorder) {
+    const std::lock_guard no_waiters{capture_gate_};
+    const std::lock_guard lock{mutex_};
+    if (capturing()) refuse("the stream is already part of another capture");
+    if (!timeline.settled()) place_marker();
+    recorder_ = std::move(recorder);
+    capture_target_ = native_;
+    capture_id_ = id;
+  }
+
+  void redirect(Native target) noexcept { capture_target_ = target; }
+
+  void leave_capture() noexcept {
+    const std::lock_guard lock{mutex_};
+    capture_id_ = 0;
+    recorder_ = nullptr;
+    timeline.issue();  // A marker may not tell of a failure, so the stream is still worth a real wait.
+  }
+
   void attach(Native native) {
     const std::lock_guard lock{mutex_};
     // The handle may now name a new stream at the old address, whose work must not overtake the old one's.
-    if (!timeline.settled() && !markers_.empty()) backend_.wait_event(native, *markers_.back().event);
+    if (!timeline.settled() && !markers_.empty()) backend_.wait_event(native, *markers_.last().event);
     resume_owed_ = resume_owed_ && native == native_;
     native_ = native;
     attached_ = true;
@@ -68,8 +104,8 @@ class StreamState {
   /// Waits for all work so far, and returns its last ticket. The caller has a handle on the stream.
   Ticket wait() noexcept {
     const Ticket ticket = timeline.submitted();
-    await([&] { backend_.synchronize_stream(native_); }, ticket);
-    finish(ticket);
+    const auto synchronize = [&] { await([&] { backend_.synchronize_stream(native_); }, ticket); };
+    unless_capturing(synchronize) ? finish(ticket) : wait_through_event({});
     return ticket;
   }
 
@@ -79,11 +115,13 @@ class StreamState {
     const Ticket ticket = timeline.submitted();
     if constexpr (WaitsWithTimeout<B>) {
       bool ended = true;
-      do {
-        await([&] { ended = backend_.synchronize_stream_for(native_, deadline.left()); }, ticket);
-      } while (!ended && deadline.left().count() > 0);
-      if (!ended) deadline.expire();
-      finish(ticket);
+      const auto synchronize = [&] {
+        do {
+          await([&] { ended = backend_.synchronize_stream_for(native_, deadline.left()); }, ticket);
+        } while (!ended && deadline.left().count() > 0);
+        if (!ended) deadline.expire();
+      };
+      unless_capturing(synchronize) ? finish(ticket) : wait_through_event(deadline);
     } else {
       wait_through_event(deadline);
     }
@@ -92,11 +130,11 @@ class StreamState {
 
   /// The same without a handle, so for a stream that its owner may destroy meanwhile.
   void wait_through_event(const Deadline& deadline) {
-    Marker last{};
+    typename Markers<B>::Marker last;
     {
       const std::lock_guard lock{mutex_};
-      if (attached_ && !keeping_failure([&] { place_marker(); })) return;
-      if (!markers_.empty()) last = markers_.back();
+      if (touchable() && !keeping_failure([&] { place_marker(); })) return;
+      last = markers_.last();
     }
     bool ended = true;
     const auto synchronize = [&] {
@@ -111,7 +149,8 @@ class StreamState {
   /// Whether all work so far has ended. Never blocks. The caller has a handle on the stream.
   bool idle() {
     const Ticket ticket = timeline.submitted();
-    const bool ended = backend_.stream_idle(native_);
+    bool ended = false;
+    if (!unless_capturing([&] { ended = backend_.stream_idle(native_); })) refuse_if_capturing();
     if (ended) finish(ticket);
     return ended;
   }
@@ -133,12 +172,12 @@ class StreamState {
     const std::lock_guard lock{mutex_};
     const Ticket ticket = timeline.submitted();
     keeping_failure([&] {
-      if (attached_ && !timeline.reached(ticket) && backend_.stream_idle(native_)) {
+      if (touchable() && !timeline.reached(ticket) && backend_.stream_idle(native_)) {
         timeline.mark_finished(ticket);
       }
-      retire_markers();
+      markers_.retire();
       // A stream that never runs dry can still be seen to pass a marker.
-      if (attached_ && !timeline.reached(ticket) && markers_.empty()) place_marker();
+      if (touchable() && !timeline.reached(ticket) && markers_.empty()) place_marker();
     });
     if (health_.lost()) timeline.mark_finished(ticket);
   }
@@ -202,20 +241,9 @@ class StreamState {
   void destroy_events() noexcept {
     const std::lock_guard lock{mutex_};
     markers_.clear();
-    spare_events_.clear();
   }
 
  private:
-  using EventPtr = std::shared_ptr<typename B::NativeEvent>;
-
-  /// An event recorded after the work up to `ticket`.
-  struct Marker {
-    EventPtr event;
-    Ticket ticket;
-  };
-
-  static constexpr std::size_t max_markers = 16;
-
   LimitSlot::Mirror limit_mirror() {
     if constexpr (KeepsLimits<B>) {
       return {[this] { return backend_.stream_limit(native_); },
@@ -259,35 +287,17 @@ class StreamState {
     timeline.release_finished();
   }
 
-  void place_marker() {
-    const Ticket ticket = timeline.submitted();
-    retire_markers();
-    if (markers_.size() < max_markers) {
-      if (spare_events_.empty()) spare_events_.push_back(make_event());
-      backend_.record_event(native_, *spare_events_.back());
-      markers_.push_back({std::move(spare_events_.back()), ticket});
-      spare_events_.pop_back();
-    } else {
-      backend_.record_event(native_, *markers_.back().event);
-      markers_.back().ticket = ticket;
-    }
-  }
+  /// Under capture, a query or a marker would be refused, or would spoil the graph.
+  [[nodiscard]] bool touchable() const noexcept { return attached_ && !capturing(); }
 
-  void retire_markers() {
-    while (!markers_.empty() && backend_.event_ready(*markers_.front().event)) {
-      timeline.mark_finished(markers_.front().ticket);
-      // An event that another thread still waits on must not be recorded again.
-      if (markers_.front().event.use_count() == 1) spare_events_.push_back(markers_.front().event);
-      markers_.erase(markers_.begin());
-    }
-  }
+  void place_marker() { markers_.place(native_); }
 
-  EventPtr make_event() {
-    const auto destroy = [this](typename B::NativeEvent* event) {
-      reporting("releasing an event", [&] { backend_.destroy_event(*event); });
-      delete event;
-    };
-    return {new B::NativeEvent{backend_.create_event()}, destroy};
+  /// Makes a backend call that no capture may overlap. Returns false, instead, under capture.
+  bool unless_capturing(const auto& call) {
+    const std::shared_lock lock{capture_gate_};
+    if (capturing()) return false;
+    call();
+    return true;
   }
 
   B& backend_;
@@ -295,13 +305,15 @@ class StreamState {
   std::atomic<Pool::PooledBlock*> workspace_{nullptr};
   std::atomic<unsigned> reports_{0};
   std::atomic<std::uint64_t> capture_id_{0};
+  std::atomic<Native> capture_target_{};
+  std::shared_mutex capture_gate_;  // Taken before the other.
 
   std::mutex mutex_;  // A launch takes it only when it brings a new owner.
   Native native_{};
   bool attached_ = false;
   bool resume_owed_ = false;
-  std::vector<Marker> markers_;
-  std::vector<EventPtr> spare_events_;
+  Markers<B> markers_{backend_, timeline};
+  std::shared_ptr<Recorder<B>> recorder_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::detail

@@ -78,6 +78,27 @@ class StreamTable {
     return entry;
   }
 
+  /// A handle on the stream whose captured work goes to `native` at present, or null.
+  Entry* borrow_captured(Native native) {
+    if (open_captures_.load() == 0) return nullptr;
+    for (Entry* entry = first_.load(); entry != nullptr; entry = entry->next_) {
+      if (!entry->capturing()) continue;
+      const std::lock_guard lock{entry->bucket_->mutex};
+      if (!entry->capturing() || entry->native() != native) continue;
+      ++entry->handles_;
+      return entry;
+    }
+    return nullptr;
+  }
+
+  /// Returns a new capture's number.
+  std::uint64_t open_capture() noexcept {
+    ++open_captures_;
+    return ++captures_;
+  }
+
+  void close_capture() noexcept { --open_captures_; }
+
   void add_handle(Entry& entry) noexcept {
     const std::lock_guard lock{entry.bucket_->mutex};
     ++entry.handles_;
@@ -218,6 +239,8 @@ class StreamTable {
   DeviceHealth& health_;
   CoreCount hardware_;
   std::atomic<Entry*> first_{nullptr};
+  std::atomic<std::uint64_t> captures_{0};
+  std::atomic<int> open_captures_{0};
 
   std::array<Bucket, 1 << bucket_bits> buckets_;
 };

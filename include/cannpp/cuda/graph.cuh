@@ -1,0 +1,5 @@
+#pragma once
+
+#include <cannpp/backend/cuda/graph.cuh>
+#include <cannpp/cuda.cuh>
+#include <cannpp/runtime/graph.hpp>
