@@ -28,6 +28,7 @@ struct Live {
   int host_blocks = 0;
   int descriptors = 0;
   int executors = 0;
+  int models = 0;
 
   bool operator==(const Live&) const = default;
 };

@@ -37,7 +37,8 @@ Live live() {
           .device_blocks = live_blocks(Space::device),
           .host_blocks = live_blocks(Space::pinned),
           .descriptors = handles<Descriptor>().size(),
-          .executors = live_executors()};
+          .executors = live_executors(),
+          .models = live_models()};
 }
 
 }  // namespace cann_double
