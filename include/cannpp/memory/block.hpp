@@ -26,6 +26,8 @@ class Block {
   }
 
   [[nodiscard]] void* data() const noexcept { return data_; }
+
+  /// How many may be touched.
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
 
   /// Lock-free, since many threads may launch on one block. Allocates only on a stream's first use.
@@ -45,6 +47,9 @@ class Block {
     while (use != nullptr && use->timeline->reached(use->ticket.load())) use = use->next;
     return use;
   }
+
+ protected:
+  void set_bytes(std::size_t bytes) noexcept { bytes_ = bytes; }
 
  private:
   void* data_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cannpp/core/shard.hpp>
+#include <cannpp/memory/asan.hpp>
 #include <cannpp/memory/block.hpp>
 
 #include <algorithm>
@@ -39,7 +40,21 @@ class Pool {
  public:
   /// A block that knows its way back.
   struct PooledBlock : Block {
-    using Block::Block;
+    PooledBlock(void* data, std::size_t size) noexcept
+        : Block{data, size}, capacity{size}, watched{asan::watches(data)} {}
+
+    /// Under AddressSanitizer, a block is no larger than was asked for, and a cached one is empty. No queued
+    /// work may use it meanwhile.
+    void allow_only(std::size_t usable) noexcept {
+      if (!watched) [[likely]] {
+        return;
+      }
+      asan::allow_only(data(), usable, capacity);
+      set_bytes(usable);
+    }
+
+    const std::size_t capacity;
+    const bool watched;
     Shard* home = nullptr;
     PooledBlock* next_cached = nullptr;
   };
@@ -80,6 +95,7 @@ class Pool {
       shard.stats.bytes_cached -= size;
       shard.stats.bytes_in_use += size;
       cached->second->home = &shards_[own];  // So that two threads do not keep meeting in one shard.
+      cached->second->allow_only(bytes);
       return BlockPtr{std::exchange(cached->second, cached->second->next_cached)};
     }
     return nullptr;
@@ -95,6 +111,7 @@ class Pool {
     if (data == nullptr) return nullptr;
 
     auto* block = new PooledBlock{data, size};
+    block->allow_only(bytes);
     block->home = &shards_[own_shard()];
     const std::lock_guard lock{block->home->mutex};
     block->home->stats.bytes_in_use += size;
@@ -117,6 +134,7 @@ class Pool {
       lock.unlock();
       for (auto [size, block] : cached) {
         while (block != nullptr) {
+          block->allow_only(size);
           source_.free(block->data());
           delete std::exchange(block, block->next_cached);
         }
@@ -151,12 +169,13 @@ class Pool {
   /// Caches the block, or parks it until one more of its uses is over and then comes back here.
   static void release(PooledBlock* block, std::size_t MemoryStats::* counted_as) noexcept {
     const Block::Use* const use = block->unfinished_use();
+    if (use == nullptr) block->allow_only(0);
     {
       Shard& shard = *block->home;
       const std::lock_guard lock{shard.mutex};
-      shard.stats.*counted_as -= block->bytes();
-      (use != nullptr ? shard.stats.bytes_pending : shard.stats.bytes_cached) += block->bytes();
-      if (use == nullptr) block->next_cached = std::exchange(shard.cached[block->bytes()], block);
+      shard.stats.*counted_as -= block->capacity;
+      (use != nullptr ? shard.stats.bytes_pending : shard.stats.bytes_cached) += block->capacity;
+      if (use == nullptr) block->next_cached = std::exchange(shard.cached[block->capacity], block);
     }
     if (use == nullptr) return;
     const auto unpark = [](PooledBlock* parked) { release(parked, &MemoryStats::bytes_pending); };
