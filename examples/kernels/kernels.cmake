@@ -1,0 +1,13 @@
+cannpp_add_example(callable_kernel "${CMAKE_CURRENT_LIST_DIR}/callable.cpp")
+
+add_library(add_kernel MODULE "${CMAKE_CURRENT_LIST_DIR}/add.cpp")
+target_link_libraries(add_kernel PRIVATE cannpp::cannpp)
+
+function(set_example_binary example binary)
+  add_dependencies(${example} ${binary})
+  target_compile_definitions(${example} PRIVATE KERNEL_BINARY="$<TARGET_FILE:${binary}>")
+endfunction()
+set_example_binary(launch_kernel add_kernel)
+if(TARGET launch_kernel_on_double)
+  set_example_binary(launch_kernel_on_double kernels_for_double)
+endif()
