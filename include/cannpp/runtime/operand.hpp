@@ -58,6 +58,7 @@ void check_usable(Operands<B> operands, int device) {
     if (view == nullptr) continue;
     const auto& memory = Internals::of(*view);
     if (!memory) refuse("{} was moved from", name);
+    if (memory->device->inherited()) refuse("{} belongs to the parent process", name);
     if (memory->loan && memory->loan->ended()) refuse("{} is part of a PinScope that has ended", name);
     if (memory->device->id != device) {
       refuse("{} is on device {}, but the stream is on device {}", name, memory->device->id, device);

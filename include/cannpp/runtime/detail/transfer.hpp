@@ -30,6 +30,7 @@ Endpoint<B> endpoint(const Operand<B>& operand) {
   const AnyView<B>& view = *operand.view;
   const auto& memory = Internals::of(view);
   if (!memory) refuse("{} was moved from", operand.name);
+  if (memory->device->inherited()) refuse("{} belongs to the parent process", operand.name);
   if (!view.layout().contiguous()) {
     refuse("{} must be contiguous, but has shape {} and strides {}", operand.name, view.shape(),
            view.strides());
