@@ -4,6 +4,8 @@
 #include "observe/full_disk.hpp"
 #include "observe/scratch_folder.hpp"
 
+#include BACKEND_HEADER(graph)
+
 #include <cannpp/dump.hpp>
 
 #include <chrono>
@@ -160,6 +162,21 @@ TEMPLATE_LIST_TEST_CASE("work that was skipped is not dumped, and its failure is
   rig.stream.submit_native({integers}, {}, [](auto) {});
   CHECK_THAT(message_of([&] { dump.flush(); }),
              ContainsSubstring("the callback threw") && ContainsSubstring("another element type"));
+}
+
+TEMPLATE_LIST_TEST_CASE("a capture is counted and not dumped, and its graph is unharmed", "[dump]",
+                        Backends) {
+  Bench<TestType> rig;
+  Kept kept;
+  const Dump dump{rig.device, kept.callback()};
+  rig.turn();
+  Capture capture{rig.stream};
+  rig.turn();
+  CHECK(dump.flush() == DumpCounts{.dumped = 6, .captured = 6});
+  capture.end().replay(rig.stream);
+  rig.turn();
+  CHECK(dump.flush() == DumpCounts{.dumped = 12, .captured = 6});
+  CHECK(kept.at("1 in ur") == Floats{-1});
 }
 
 TEMPLATE_LIST_TEST_CASE("files are whole, and each dump has a folder of its own", "[dump]", Backends) {

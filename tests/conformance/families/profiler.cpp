@@ -2,6 +2,7 @@
 
 #include "conformance/suite.hpp"
 
+#include BACKEND_HEADER(graph)
 #include BACKEND_HEADER(profiler)
 
 #include <array>
@@ -189,6 +190,27 @@ TEMPLATE_LIST_TEST_CASE("a profiler takes no failure from a stream, and loses no
   CHECK_THAT(message_of([&] { std::ignore = profiler.collect(); }),
              ContainsSubstring("the callback threw") && ContainsSubstring("may not call the library"));
   CHECK(profiler.collect().records.back().name == "calls back");
+}
+
+TEMPLATE_LIST_TEST_CASE("captured work is counted, and a replay is one record", "[profiler]", Backends) {
+  Bench<TestType> rig;
+  const Profiler profiler{rig.device};
+  const ProfileRange around{rig.stream, "still open"};
+  std::optional<ProfileRange<TestType>> into{std::in_place, rig.stream, "into the capture"};
+  rig.fill();
+  Capture capture{rig.stream};
+  into.reset();
+  rig.stream.fill(rig.buffer, 5);
+  profile_mark(rig.stream, "captured");
+  CHECK(profiler.collect().records.size() == 1);
+  const Graph graph = capture.end();
+  graph.replay(rig.stream);
+  graph.replay(rig.stream);
+
+  const Profile profile = profiler.collect();
+  CHECK((profile.records.size() == 3 && count_of(profile, RecordKind::graph) == 2));
+  CHECK(profile.dropped == ProfileDrops{.captured = 3});
+  CHECK(rig.holds_only(rig.buffer, 5));
 }
 
 TEMPLATE_LIST_TEST_CASE("threads that share a stream get records that do not overlap", "[profiler]",

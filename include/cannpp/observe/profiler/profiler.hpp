@@ -70,11 +70,11 @@ struct OpenRecord {
 
 /// Puts a stamp before and behind each piece of work and each range, and makes records of them.
 template <Backend B>
-class Recorder final : public Follower<B, OpenRecord> {
+class Timekeeper final : public Follower<B, OpenRecord> {
  public:
   using Claim = typename Follower<B, OpenRecord>::Claim;
 
-  Recorder(const DevicePtr<B>& home, ProfilerOptions options)
+  Timekeeper(const DevicePtr<B>& home, ProfilerOptions options)
       : Follower<B, OpenRecord>{home, {options.max_events, 0, options.patience}},
         log_{options.max_records},
         on_record_{std::move(options.on_record)} {}
@@ -173,28 +173,28 @@ template <Backend B>
 class [[nodiscard]] Profiler {
  public:
   explicit Profiler(const Device<B>& device, ProfilerOptions options = {}, Where where = Where::current())
-      : recorder_{device, {"Profiler", where}, [&](const detail::DevicePtr<B>& home) {
-                    if (options.max_events < 8)
-                      refuse("max_events is {}, but 8 is the least", options.max_events);
-                    return std::make_shared<detail::Recorder<B>>(home, std::move(options));
-                  }} {}
+      : timekeeper_{device, {"Profiler", where}, [&](const detail::DevicePtr<B>& home) {
+                      if (options.max_events < 8)
+                        refuse("max_events is {}, but 8 is the least", options.max_events);
+                      return std::make_shared<detail::Timekeeper<B>>(home, std::move(options));
+                    }} {}
 
   /// Waits for the work queued so far, and for its callbacks. Throws what a callback has thrown.
   [[nodiscard]] Profile collect(Timeout timeout = {}, Where where = Where::current()) const {
-    recorder_.flush({"Profiler::collect", where}, timeout);
-    return recorder_->profile();
+    timekeeper_.flush({"Profiler::collect", where}, timeout);
+    return timekeeper_->profile();
   }
 
   /// What has been seen to end by now. It never waits, and works on a lost device too.
   [[nodiscard]] Profile peek(Where where = Where::current()) const {
     detail::located({"Profiler::peek", where}, [&] {
-      if (recorder_->device->inherited()) refuse("this profiler belongs to the parent process");
+      if (timekeeper_->device->inherited()) refuse("this profiler belongs to the parent process");
     });
-    return recorder_->profile();
+    return timekeeper_->profile();
   }
 
  private:
-  detail::Following<detail::Recorder<B>> recorder_;
+  detail::Following<detail::Timekeeper<B>> timekeeper_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI

@@ -56,27 +56,27 @@ class Label {
     }
     label->lease_.device->clean_up("~ProfileRange", [&] {
       label->native_.reset();
-      for (const auto& [recorder, claim] : label->parts_) {
-        if (claim && !recorder->tracker.closed()) recorder->close(label->lease_, *claim);
+      for (const auto& [timekeeper, claim] : label->parts_) {
+        if (claim && !timekeeper->tracker.closed()) timekeeper->close(label->lease_, *claim);
       }
     });
   }
 
  private:
   struct Part {
-    std::shared_ptr<Recorder<B>> recorder;
-    std::unique_ptr<typename Recorder<B>::Claim> claim;
+    std::shared_ptr<Timekeeper<B>> timekeeper;
+    std::unique_ptr<typename Timekeeper<B>::Claim> claim;
   };
 
   void tell(const std::shared_ptr<Observer<B>>& observer, RecordKind kind, std::string_view text,
             const CallSite& site) {
-    const auto recorder = std::dynamic_pointer_cast<Recorder<B>>(observer);
-    if (!recorder) return;
+    const auto timekeeper = std::dynamic_pointer_cast<Timekeeper<B>>(observer);
+    if (!timekeeper) return;
     ProfileRecord record;
     record.kind = kind;
     record.name = shortened(text, ProfileLog::max_name_bytes);
     record.where = site.where;
-    parts_.push_back({recorder, recorder->open(lease_, std::move(record))});
+    parts_.push_back({timekeeper, timekeeper->open(lease_, std::move(record))});
   }
 
   const StreamLease<B> lease_;
