@@ -29,6 +29,7 @@ struct Live {
   int descriptors = 0;
   int executors = 0;
   int models = 0;
+  int shareable = 0;  ///< Notifies, physical memory, and buffers that can be or were imported.
 
   bool operator==(const Live&) const = default;
 };

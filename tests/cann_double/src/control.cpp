@@ -6,6 +6,7 @@
 #include "executor.hpp"
 #include "memory.hpp"
 #include "runtime.hpp"
+#include "segment.hpp"
 
 namespace cann_double {
 namespace {
@@ -38,7 +39,8 @@ Live live() {
           .host_blocks = live_blocks(Space::pinned),
           .descriptors = handles<Descriptor>().size(),
           .executors = live_executors(),
-          .models = live_models()};
+          .models = live_models(),
+          .shareable = Segment::live()};
 }
 
 }  // namespace cann_double

@@ -20,6 +20,10 @@ struct Transfer {
 
   int end_device(const void* end) const { return may_cross_devices ? device_of(end, device) : device; }
 
+  bool is_remote() const {
+    return is_imported_from_another_device(to) || is_imported_from_another_device(from);
+  }
+
   void operator()() const {
     const auto target = reach(to, bytes, to_space, end_device(to));
     const auto source = reach(from, bytes, from_space, end_device(from));
@@ -32,6 +36,8 @@ struct Transfer {
     require(to != nullptr && from != nullptr, ACL_ERROR_INVALID_PARAM, "an address is null");
     const int direction = (to_space == Space::device ? 1 : 0) + (from_space == Space::device ? 2 : 0);
     require(kind == direction, ACL_ERROR_RT_PARAM_INVALID, "the kind does not match the addresses");
+    require(kind == ACL_MEMCPY_DEVICE_TO_DEVICE || !is_remote(), ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+            "a host copy with a buffer imported from another device");
   }
 
   /// With pageable memory the asynchronous calls wait for the stream and then copy.
@@ -65,6 +71,8 @@ aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, aclr
     if (!check_size(bytes, room)) return;
     const Transfer transfer{to, from, bytes};
     transfer.check(kind);
+    require(!transfer.is_remote(), ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+            "aclrtMemcpy with a buffer imported from another device");
     transfer();
   });
 }
@@ -98,6 +106,14 @@ aclError aclrtMemcpy2dAsync(void* to, size_t to_pitch, const void* from, size_t 
       transfer.check(kind);
       transfer.submit_to(*own_stream(stream));
     }
+  });
+}
+
+aclError aclrtMemset(void* to, size_t room, int32_t value, size_t bytes) {
+  return call(__func__, [&] {
+    if (!check_size(bytes, room)) return;
+    forbid(space_of(to) == Space::pageable, "aclrtMemset on memory that CANN did not allocate");
+    std::memset(reach(to, bytes, space_of(to), current_context().device).get(), value, bytes);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "runtime.hpp"
+#include "segment.hpp"
 
 namespace cann_double {
 namespace {
@@ -20,6 +21,8 @@ struct Block {
   std::size_t bytes = 0;
   Space space = Space::device;
   int device = 0;
+  std::shared_ptr<const BlockRules> rules{};  // null for memory from the heap
+  std::size_t offset = 0;                     // of a tail
 
   bool is_in(Space other_space, int other_device) const {
     return space == other_space && (space == Space::pinned || device == other_device);
@@ -40,23 +43,22 @@ class Heap {
     auto* contents = static_cast<std::byte*>(::operator new(bytes, alignment, std::nothrow));
     require(contents != nullptr, ACL_ERROR_RT_MEMORY_ALLOCATION, "out of memory");
     std::memset(contents, 0xFF, std::min(bytes, poisoned_bytes));  // NaN in every floating-point type
-    auto address = reinterpret_cast<std::uintptr_t>(contents);
-    if (space == Space::device) {
-      address = next_address_;
-      next_address_ += (bytes / block_alignment + 2) * block_alignment;
-    }
-    blocks_[address] = {
-        {contents, [](std::byte* p) { ::operator delete(p, alignment); }}, bytes, space, device};
-    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): may be a device address
+    return place({{contents, [](std::byte* p) { ::operator delete(p, alignment); }}, bytes, space, device});
   }
 
-  void free(void* address, Space space) {
+  void* add(Block block) {
+    const std::scoped_lock lock{mutex_};
+    return place(std::move(block));
+  }
+
+  void free(const void* address, Space space, bool from_heap = true) {
     const int device = current_context().device;
     require(address != nullptr, ACL_ERROR_INVALID_PARAM, "the address is null");
     const std::scoped_lock lock{mutex_};
     const auto block = blocks_.find(reinterpret_cast<std::uintptr_t>(address));
     forbid(block == blocks_.end(), "memory freed twice, or never allocated");
-    forbid(!block->second.is_in(space, device), "memory freed on another device, or by the wrong call");
+    forbid(!block->second.is_in(space, device) || from_heap != (block->second.rules == nullptr),
+           "memory freed on another device, or by the wrong call");
     blocks_.erase(block);
   }
 
@@ -69,8 +71,12 @@ class Heap {
     const auto& [start, block] = *std::prev(after);
     const std::size_t offset = number - start;
     if (offset >= block.bytes) return std::nullopt;
-    return Block{
-        {block.contents, block.contents.get() + offset}, block.bytes - offset, block.space, block.device};
+    return Block{{block.contents, block.contents.get() + offset},
+                 block.bytes - offset,
+                 block.space,
+                 block.device,
+                 block.rules,
+                 offset};
   }
 
   int count(Space space) {
@@ -80,6 +86,16 @@ class Heap {
   }
 
  private:
+  void* place(Block block) {
+    auto address = reinterpret_cast<std::uintptr_t>(block.contents.get());
+    if (block.space == Space::device) {
+      address = next_address_;
+      next_address_ += (block.bytes / block_alignment + 2) * block_alignment;
+    }
+    blocks_[address] = std::move(block);
+    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): may be a device address
+  }
+
   std::mutex mutex_;
   std::map<std::uintptr_t, Block> blocks_;
   std::uintptr_t next_address_ = first_device_address;
@@ -100,6 +116,7 @@ std::shared_ptr<std::byte> reach(const void* address, std::size_t bytes, Space s
   forbid(!tail, "work reached memory that is freed, or was never allocated");
   forbid(!tail->is_in(space, device), "work reached memory of the host or of another device");
   forbid(bytes > tail->bytes, "work ran past the end of an allocation");
+  if (tail->rules && tail->rules->check_use) tail->rules->check_use(tail->offset, bytes);
   return tail->contents;
 }
 
@@ -108,18 +125,35 @@ int device_of(const void* address, int otherwise) {
   return tail ? tail->device : otherwise;
 }
 
+void* add_block(std::shared_ptr<std::byte> contents, std::size_t bytes, BlockRules rules) {
+  return immortal<Heap>().add({std::move(contents), bytes, Space::device, current_context().device,
+                               std::make_shared<BlockRules>(std::move(rules))});
+}
+
+void remove_block(const void* address) { immortal<Heap>().free(address, Space::device, false); }
+
+bool is_imported_from_another_device(const void* address) {
+  const auto tail = immortal<Heap>().tail_at(address);
+  return tail && tail->rules && tail->rules->imported_from_another_device;
+}
+
 int live_blocks(Space space) { return immortal<Heap>().count(space); }
 
 }  // namespace cann_double
 
 using namespace cann_double;
 
-aclError aclrtMalloc(void** memory, size_t bytes, aclrtMemMallocPolicy /*policy*/) {
-  return call(__func__, [&] { result(memory) = immortal<Heap>().allocate(bytes, Space::device); });
+aclError aclrtMalloc(void** memory, size_t bytes, aclrtMemMallocPolicy policy) {
+  return call(__func__, [&] {
+    result(memory) = policy == ACL_MEM_MALLOC_HUGE_ONLY ? allocate_exportable(bytes)
+                                                        : immortal<Heap>().allocate(bytes, Space::device);
+  });
 }
 
 aclError aclrtFree(void* memory) {
-  return releasing_call(__func__, [&] { immortal<Heap>().free(memory, Space::device); });
+  return releasing_call(__func__, [&] {
+    if (!free_exportable(memory)) immortal<Heap>().free(memory, Space::device);
+  });
 }
 
 aclError aclrtMallocHost(void** memory, size_t bytes) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 namespace cann_double {
@@ -18,6 +19,18 @@ std::shared_ptr<std::byte> reach(const void* address, std::size_t bytes, Space s
 
 /// The device that allocated this memory, if any did.
 int device_of(const void* address, int otherwise);
+
+/// What is particular to device memory that aclrtMalloc did not take from the heap.
+struct BlockRules {
+  std::function<void(std::size_t offset, std::size_t bytes)> check_use{};
+  bool imported_from_another_device = false;
+};
+
+/// Gives such memory an address on the current device, and takes it away.
+void* add_block(std::shared_ptr<std::byte> contents, std::size_t bytes, BlockRules rules);
+void remove_block(const void* address);
+
+bool is_imported_from_another_device(const void* address);
 
 int live_blocks(Space space);
 

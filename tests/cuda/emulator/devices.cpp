@@ -144,6 +144,18 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, u
   offer("cuDevicePrimaryCtxRelease", cuDevicePrimaryCtxRelease);
   offer("cuCtxPushCurrent", cuCtxPushCurrent);
   offer("cuCtxPopCurrent", cuCtxPopCurrent);
+  offer("cuStreamWriteValue64", cuStreamWriteValue64);
+  offer("cuStreamWaitValue64", cuStreamWaitValue64);
+  offer("cuMemGetAllocationGranularity", cuMemGetAllocationGranularity);
+  offer("cuMemCreate", cuMemCreate);
+  offer("cuMemRelease", cuMemRelease);
+  offer("cuMemExportToShareableHandle", cuMemExportToShareableHandle);
+  offer("cuMemImportFromShareableHandle", cuMemImportFromShareableHandle);
+  offer("cuMemAddressReserve", cuMemAddressReserve);
+  offer("cuMemAddressFree", cuMemAddressFree);
+  offer("cuMemMap", cuMemMap);
+  offer("cuMemUnmap", cuMemUnmap);
+  offer("cuMemSetAccess", cuMemSetAccess);
   return cudaSuccess;
 }
 
