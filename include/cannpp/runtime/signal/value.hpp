@@ -26,7 +26,6 @@ void queue_value(const Stream<B>& stream, const AnyView<B>& view, SignalUse use,
     const bool tests_bits = use.until == Until::any_bit_set || use.until == Until::any_bit_clear;
     if (tests_bits && use.value == 0) refuse("the value has no bits, so the wait could never end");
     const Word<B> word{static_cast<std::uint64_t*>(Internals::address(view)), Internals::of(view)};
-    if (word.memory->device->inherited()) refuse("word belongs to the parent process");
     use.word = word.address;
     submit_signal<B>(lease, use, operands, site, [&] {
       const auto native = lease.stream.native();
