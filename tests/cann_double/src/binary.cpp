@@ -157,11 +157,12 @@ aclError aclrtLaunchKernelWithConfig(aclrtFuncHandle function, uint32_t blocks, 
     forbid(list.function != function, "the arguments were made for another kernel");
     forbid(list.bytes.size() != launched.entry->argument_bytes, "a kernel got arguments of the wrong size");
 
-    queue->submit([launched, blocks, device, bytes = list.bytes] {
+    const auto work = [launched, blocks, device, bytes = list.bytes] {
       const auto still_loaded = handles<Binary>().at(launched.binary);
       RunningCore core{device};
       core.blocks = blocks;
       for (core.block = 0; core.block < blocks; ++core.block) launched.entry->run(core, bytes.data());
-    });
+    };
+    queue->submit(work, TaskKind::kernel);
   });
 }
