@@ -158,8 +158,10 @@ class GraphBuilder : public detail::RecordingScope<B> {
   void branch(const Memory& value, Comparison comparison, std::type_identity_t<Integer> constant,
               const std::function<void()>& then, const std::function<void()>& otherwise = {},
               Where where = Where::current()) {
-    this->call({"GraphBuilder::branch", where}, [&](detail::Recording<B>& recording) {
-      recording.branch(reads("value", detail::view_of<B>(value)), comparison, constant, then, otherwise);
+    const CallSite site{"GraphBuilder::branch", where};
+    this->call(site, [&](detail::Recording<B>& recording) {
+      recording.branch(site, reads("value", detail::view_of<B>(value)), comparison, constant, then,
+                       otherwise);
     });
   }
 

@@ -66,6 +66,14 @@ class Holdings {
     known_.emplace(key, uses_.size() - 1);
   }
 
+  /// Names a new tensor after its call, so that an observer can say where in the graph it is used.
+  void add(const Operand<B>& operand, const CallSite& site) {
+    const std::size_t known = tensors();
+    add(operand);
+    if (tensors() == known) return;
+    uses_.back().name += fmt::format(" of {} at {}:{}", site.name, site.where.file_name(), site.where.line());
+  }
+
   void add_workspace(std::shared_ptr<Allocation<B>> memory) { workspaces_.insert(std::move(memory)); }
   void add_object(std::shared_ptr<const void> object) { objects_.insert(std::move(object)); }
 

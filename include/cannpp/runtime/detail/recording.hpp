@@ -103,13 +103,13 @@ class Recording final : public Recorder<B>, public std::enable_shared_from_this<
                            }));
   }
 
-  void branch(const Operand<B>& value, Comparison comparison, std::int64_t constant,
+  void branch(const CallSite& site, const Operand<B>& value, Comparison comparison, std::int64_t constant,
               const std::function<void()>& then, const std::function<void()>& otherwise) {
     std::unique_lock lock{mutex_};
     check_whole();
     Member& member = members_->origin();
     const BranchCondition condition = condition_on(value, member.lease.device->id, comparison, constant);
-    contents_.holdings.add(value);
+    contents_.holdings.add(value, site);
     with_sections(member, [&](Native stream) {
       return native().branch(stream, condition, section(lock, member, then),
                              section(lock, member, otherwise));
@@ -142,8 +142,8 @@ class Recording final : public Recorder<B>, public std::enable_shared_from_this<
     member_of(lease).count_call();
     Holdings<B>& into = holdings();
     if (into.calls == max_calls_) refuse("the update makes more calls than the task's {}", max_calls_);
-    for (const Operand<B>& operand : work.operands) into.add(operand);
-    into.add({"workspace", work.workspace, Access::write});
+    for (const Operand<B>& operand : work.operands) into.add(operand, work.site);
+    into.add({"workspace", work.workspace, Access::write}, work.site);
     ++into.calls;
   }
 
