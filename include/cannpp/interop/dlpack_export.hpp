@@ -65,10 +65,9 @@ class Export {
   ~Export() {
     if (!consumer) return;
     consumer->device->clean_up("a DLPack deleter", [&] {
-      const CallSite site{"to_dlpack", {}};
-      const std::array operands{reads("the view", view_)};
-      const Work<B> work{WorkKind::native, site, operands};
-      const Submission<B> already_queued{*consumer, work};
+      Timeline& timeline = consumer->stream.timeline;
+      keep_alive(Internals::of(view_), consumer->device, timeline, timeline.issue());
+      consumer->stream.poll();  // A consumer may never synchronise through the library.
     });
   }
 

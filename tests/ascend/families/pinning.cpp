@@ -25,6 +25,25 @@ TEST_CASE("a refused PinScope leaves nothing registered", "[pinning]") {
   CHECK_NOTHROW(pin());
 }
 
+TEST_CASE("a PinScope waits for a borrowed stream even if no event can be recorded", "[pinning]") {
+  const Application application;
+  const Device<Ascend> device{0};
+  const auto stream = Stream<Ascend>::borrow(device, application.stream);
+  Floats host(8);
+  auto scope = std::make_unique<PinScope<float, Ascend>>(device, host);
+  const Gate gate{stream};
+  stream.fill(*scope, 3);
+  cann_double::fail_call("aclrtRecordEvent", ACL_ERROR_RT_PARAM_INVALID);
+  const auto records = cann_double::calls("aclrtRecordEvent");
+  const std::jthread opener{[&] {
+    while (cann_double::calls("aclrtRecordEvent") == records) std::this_thread::yield();
+    gate.open();
+  }};
+  scope.reset();
+  CHECK(host == Floats(8, 3));
+  CHECK_THROWS_AS(stream.synchronize(), AsyncError);
+}
+
 TEST_CASE("a shared page stays registered until its last scope ends, on any device", "[pinning]") {
   const Npu npu;
   const ReportedErrors errors;

@@ -1,6 +1,7 @@
 // Existing host memory, pinned for a scope.
 
 #include "conformance/suite.hpp"
+#include BACKEND_HEADER(graph)
 #include BACKEND_HEADER(pinning)
 
 #include <numeric>
@@ -84,6 +85,19 @@ TEMPLATE_LIST_TEST_CASE("the end of a PinScope waits for its copies", "[pinning]
   CHECK(seen == counting(5000));
   CHECK_THAT(message_of([&] { rig.stream.copy_async(source, slice); }),
              ContainsSubstring("dst is part of a PinScope that has ended"));
+}
+
+TEMPLATE_LIST_TEST_CASE("a PinScope stays out of a capture, and may end during one", "[pinning]", Backends) {
+  const Rig<TestType> rig;
+  const auto source = rig.upload(counting(50'000));
+  Floats host(source.size());
+  auto scope = std::make_unique<PinScope<float, TestType>>(rig.device, host);
+  rig.stream.copy_async(source, *scope);
+  const Capture capture{rig.stream};
+  CHECK_THAT(message_of([&] { rig.stream.copy_async(source, *scope); }),
+             ContainsSubstring("pinned only for a scope"));
+  scope.reset();
+  CHECK(host == counting(host.size()));
 }
 
 TEMPLATE_LIST_TEST_CASE("memory is pinned by one scope at a time", "[pinning]", Backends) {

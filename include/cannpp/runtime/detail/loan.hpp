@@ -8,6 +8,7 @@
 #include <atomic>
 #include <mutex>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -35,7 +36,11 @@ class Loan {
     lock.unlock();
     for (const Use& use : uses) {
       if (use.stream->timeline.reached(use.ticket)) continue;
-      use.device->clean_up(destructor, [&] { use.device->streams.wait(*use.stream); });
+      use.device->clean_up(destructor, [&] {
+        use.device->streams.wait(*use.stream);
+        // A borrowed stream is awaited through an event, and recording that may have failed.
+        for (; !use.stream->timeline.reached(use.ticket); std::this_thread::yield()) use.stream->poll();
+      });
     }
   }
 
