@@ -12,15 +12,32 @@ if(CANNPP_BENCHMARK_PEERS AND NOT peers)
 endif()
 
 if(CANNPP_BENCHMARK_PEERS AND peers)
-  # The peers get every optimisation; cannpp, in the programs themselves, gets plain -O2.
-  add_library(peers STATIC peers/aten.cpp peers/loops.cpp peers/onednn.cpp peers/volk.cpp)
+  add_library(peer_options INTERFACE)
+  target_include_directories(peer_options INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+  # The peers get every optimisation; cannpp, in the programs themselves, gets plain -O2. Their headers come after all
+  # others, because the prefix has its own copy of fmt.
+  target_compile_options(peer_options INTERFACE -O3 -fopenmp "-idirafter${peers}/include")
+  target_link_libraries(peer_options INTERFACE cannpp::cannpp)
+
+  add_library(peers STATIC peers/aten.cpp peers/onednn.cpp peers/setup.cpp peers/volk.cpp)
   target_include_directories(peers PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
   target_compile_definitions(peers INTERFACE CANNPP_BENCHMARK_PEERS)
-  # After all others, because the prefix has its own copy of fmt.
-  target_compile_options(peers PRIVATE -O3 -march=${CANNPP_PEERS_ARCH} -fopenmp "-idirafter${peers}/include")
   target_link_directories(peers PUBLIC "${peers}/lib")
   # One OpenMP runtime for all of them, so that their threads do not compete.
-  target_link_libraries(peers PUBLIC cannpp::cannpp torch_cpu c10 dnnl volk omp)
+  target_link_libraries(peers PRIVATE peer_options PUBLIC torch_cpu c10 dnnl volk omp)
+
+  function(add_loops name)
+    add_library(${name} OBJECT peers/loops.cpp)
+    target_compile_definitions(${name} PRIVATE LOOPS=${name})
+    target_compile_options(${name} PRIVATE ${ARGN})
+    target_link_libraries(${name} PRIVATE peer_options)
+    target_link_libraries(peers PRIVATE ${name})
+  endfunction()
+  add_loops(native_loops -march=${CANNPP_PEERS_ARCH})
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_loops(avx2_loops -march=haswell -maes)  # Highway counts AES as part of AVX2.
+  endif()
+
   foreach(program ${benchmarks})
     target_link_libraries(${program} PRIVATE peers)
   endforeach()
@@ -28,7 +45,15 @@ else()
   message(STATUS "cannpp: the benchmarks will run without peers")
 endif()
 
+add_custom_target(compile_time_benchmark
+  COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"
+          "-DINCLUDES=$<TARGET_PROPERTY:runtime_benchmark,INCLUDE_DIRECTORIES>"
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/compile_time.cmake"
+  USES_TERMINAL VERBATIM)
+add_dependencies(compile_time_benchmark ${benchmarks})  # So that no other compiler runs beside it.
+
 add_custom_target(benchmark COMMAND runtime_benchmark COMMAND operator_benchmark USES_TERMINAL)
+add_dependencies(benchmark compile_time_benchmark)
 
 if(NOT TARGET cann_double)
   add_subdirectory(../tests/cann_double cann_double EXCLUDE_FROM_ALL)

@@ -1,8 +1,10 @@
 // Times each operator beside its peers, and prints a table row per case and thread count.
 //
-//   operator_benchmark [--seed N] [--only TEXT] [--threads N]
+//   operator_benchmark [--seed N] [--only TEXT] [--threads N] [--avx2] [--busy]
 
+#include "busy_core.hpp"
 #include "cases.hpp"
+#include "race.hpp"
 #include "timing.hpp"
 #include "trial.hpp"
 
@@ -11,8 +13,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <limits>
+#include <cstdlib>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -27,22 +30,30 @@ struct Options {
   std::uint32_t seed = 1;
   std::string only;
   std::size_t threads = 0;  // 0 means both one and all.
+  bool avx2 = false;
+  bool busy = false;
 };
 
 Options parse(std::span<char*> words) {
   Options options;
-  for (std::size_t at = 0; at < words.size(); at += 2) {
+  for (std::size_t at = 0; at < words.size(); ++at) {
     const std::string_view flag = words[at];
-    const std::string_view value = at + 1 < words.size() ? words[at + 1] : "";
+    const bool is_switch = flag == "--avx2" || flag == "--busy";
+    const std::string_view value = !is_switch && ++at < words.size() ? words[at] : "";
     const std::size_t number = cpu::detail::parse_count(value).value_or(0);
-    if (flag == "--seed" && number > 0) {
+    if (is_switch) {
+      (flag == "--avx2" ? options.avx2 : options.busy) = true;
+    } else if (flag == "--seed" && number > 0) {
       options.seed = static_cast<std::uint32_t>(number);
     } else if (flag == "--threads" && number > 0) {
       options.threads = number;
     } else if (flag == "--only" && !value.empty()) {
       options.only = value;
     } else {
-      refuse("cannot read {:?}; usage: operator_benchmark [--seed N] [--only TEXT] [--threads N]", flag);
+      refuse(
+          "cannot read {:?}; usage: operator_benchmark [--seed N] [--only TEXT] [--threads N] [--avx2] "
+          "[--busy]",
+          flag);
     }
   }
   return options;
@@ -68,46 +79,28 @@ std::string group_of(const Case& shapes, bool in_cache) {
   return in_cache ? "complex in cache" : "complex beyond cache";
 }
 
-/// Each contender's better median of two rounds. One that is far behind gets no second round.
-std::vector<double> race(const Contenders& contenders) {
-  std::vector times(contenders.size(), std::numeric_limits<double>::infinity());
-  for (int round = 0; round < 2; ++round) {
-    for (std::size_t k = 0; k < contenders.size(); ++k) {
-      if (round > 0 && k > 0 && times[k] > 1.5 * *std::min_element(times.begin() + 1, times.end())) continue;
-      wait_until_quiet();
-      times[k] = std::min(times[k], median_time(contenders[k].run, 24'000));
-    }
-  }
-  return times;
-}
-
-/// What the hardware does per microsecond.
-struct Limits {
-  double bytes = 0;
-  double multiply_adds = 0;
-};
-
 class Benchmark {
  public:
   explicit Benchmark(Options options) : options_{std::move(options)} {
     const std::size_t all = device_.res_limit().vector_cores;
+    thread_counts_ = {options_.threads > 0 ? std::min(options_.threads, all) : all};
+    if (options_.threads == 0 && !options_.busy) thread_counts_.insert(1);
+    if (options_.busy) busy_core_.emplace();
     fmt::print("cannpp on {}, {} MiB of cache\n", device_.native()->instruction_set(), cache_bytes() >> 20);
-    for (const std::size_t threads :
-         options_.threads > 0 ? std::set{std::min(options_.threads, all)} : std::set<std::size_t>{1, all}) {
-      use_threads(threads);
-      Limits& limits = limits_[threads];
 #ifdef CANNPP_BENCHMARK_PEERS
-      limits = {streaming_bytes_per_microsecond(), multiply_adds_per_microsecond()};
-#endif
-      fmt::print("threads {}: streams {:.0f} GB/s, computes {:.0f} GFLOP/s\n", threads, limits.bytes / 1e3,
-                 limits.multiply_adds / 500);
+    for (const std::size_t threads : thread_counts_) {
+      use_threads(threads);
+      fmt::print("threads {}: {:.0f} GFLOP/s with {}\n", threads,
+                 loops().multiply_adds_per_microsecond() / 500, loops().instruction_set);
     }
+#endif
   }
 
   void run(const std::string& set, const std::vector<Case>& cases) {
-    fmt::print("\n| {} cases | group | threads | cannpp µs | fastest peer | peer µs | ratio | of limit |\n",
-               set);
-    fmt::print("|---|---|--:|--:|---|--:|--:|--:|\n");
+    fmt::print("\n| {} cases | group | threads | cannpp µs | {}\n", set,
+               options_.busy
+                   ? "beside a busy core, µs | slowdown |\n|---|---|--:|--:|--:|--:|"
+                   : "fastest peer | peer µs | ratio | of limit |\n|---|---|--:|--:|---|--:|--:|--:|");
     ratios_.clear();
     for (const Case& shapes : cases) {
       if (label_of(shapes).find(options_.only) != std::string::npos) run(shapes);
@@ -117,12 +110,14 @@ class Benchmark {
       double log_sum = 0;
       for (const double ratio : ratios) log_sum += std::log(ratio);
       fmt::print("| {} | {} | {:.2f} | {:.2f} |\n", group, ratios.size(),
-                 std::exp(log_sum / static_cast<double>(ratios.size())), std::ranges::min(ratios));
+                 std::exp(log_sum / static_cast<double>(ratios.size())),
+                 options_.busy ? std::ranges::max(ratios) : std::ranges::min(ratios));
     }
   }
 
  private:
   [[nodiscard]] std::size_t cache_bytes() const { return device_.native()->machine().cache_bytes; }
+  [[nodiscard]] bool in_cache(const Trial& trial) const { return trial.footprint() <= cache_bytes(); }
 
   void use_threads(std::size_t threads) const {
     stream_.set_res_limit({.vector_cores = threads});
@@ -133,39 +128,70 @@ class Benchmark {
 
   void run(const Case& shapes) {
     const Trial trial{stream_, shapes};
-    const bool in_cache = trial.footprint() <= cache_bytes();
-    const std::string group = group_of(shapes, in_cache);
-    for (const auto& [threads, limits] : limits_) {
+    const std::string group = group_of(shapes, in_cache(trial));
+    for (const std::size_t threads : thread_counts_) {
       use_threads(threads);
-      const Contenders contenders = trial.contenders();
-      const std::vector<double> times = race(contenders);
-      fmt::print("| {} | {} | {} | {:.2f} | ", label_of(shapes), group, threads, times[0]);
-      if (contenders.size() == 1) {
-        fmt::print("| | | |\n");
-        continue;
-      }
-      const auto best =
-          static_cast<std::size_t>(std::min_element(times.begin() + 1, times.end()) - times.begin());
-      ratios_[group].push_back(times[best] / times[0]);
-
-      const auto outputs = static_cast<double>(Layout{shapes.shape}.size());
-      double floor = in_cache ? 0 : static_cast<double>(trial.traffic()) / limits.bytes;
-      if (shapes.work == Work::gradient) {
-        const bool paired = shapes.type == Type::bf16 &&
-                            device_.native()->instruction_set() == cpu::InstructionSet::avx512_bf16;
-        floor = std::max(floor, outputs * static_cast<double>(shapes.others[0][0]) / limits.multiply_adds /
-                                    (paired ? 2 : 1));
-      }
-      fmt::print("{} | {:.2f} | {:.2f} | {} |\n", contenders[best].name, times[best], times[best] / times[0],
-                 floor > 0 ? fmt::format("{:.0f}%", 100 * floor / times[0]) : "");
+      fmt::print("| {} | {} | {} | ", label_of(shapes), group, threads);
+      const double ratio = busy_core_ ? beside_busy_core(trial) : against_peers(shapes, trial);
+      if (ratio > 0) ratios_[group].push_back(ratio);
       std::fflush(stdout);
     }
   }
 
+  // Each of these two prints the rest of a row, and returns its ratio.
+
+  [[nodiscard]] double beside_busy_core(const Trial& trial) const {
+    const Contender ours = trial.ours();
+    const double before = median_time(ours.run, 10'000);
+    const double busy = busy_core_->during([&] { return mean_time(ours.run, 100'000); });
+    const double idle = std::min(before, median_time(ours.run, 10'000));
+    fmt::print("{:.2f} | {:.2f} | {:.2f} |\n", idle, busy, busy / idle);
+    return busy / idle;
+  }
+
+  [[nodiscard]] double against_peers(const Case& shapes, const Trial& trial) const {
+    const Contenders all = trial.contenders();
+    const Contenders peers{all.begin() + 1, all.end()};
+    const Contenders limits = memory_limits(trial);
+    const double arithmetic_before = arithmetic_limit(shapes);
+    const Race race{{{all.front()}, peers, limits}};
+    const double floor = std::max(limits.empty() ? 0 : race.fastest(2).time,
+                                  std::min(arithmetic_before, arithmetic_limit(shapes)));
+    const double time = race.fastest(0).time;
+    if (peers.empty()) {
+      fmt::print("{:.2f} | | | | |\n", time);
+      return 0;
+    }
+    const auto& [peer, peer_time] = race.fastest(1);
+    fmt::print("{:.2f} | {} | {:.2f} | {:.2f} | {} |\n", time, peer, peer_time, peer_time / time,
+               floor > 0 ? fmt::format("{:.0f}%", 100 * floor / time) : "");
+    return peer_time / time;
+  }
+
+#ifdef CANNPP_BENCHMARK_PEERS
+  /// None for work that fits a core's own caches, where starting the threads would be most of the time.
+  static Contenders memory_limits(const Trial& trial) {
+    return trial.footprint() > std::size_t{2} << 20 ? loops().move_only(trial.traffic()) : Contenders{};
+  }
+
+  /// The microseconds that the gradient's multiply-adds take at the present peak.
+  [[nodiscard]] double arithmetic_limit(const Case& shapes) const {
+    if (shapes.work != Work::gradient) return 0;
+    const bool paired =
+        shapes.type == Type::bf16 && device_.native()->instruction_set() == cpu::InstructionSet::avx512_bf16;
+    return static_cast<double>(Layout{shapes.shape}.size()) * static_cast<double>(shapes.others[0][0]) /
+           (paired ? 2 : 1) / loops().multiply_adds_per_microsecond();
+  }
+#else
+  static Contenders memory_limits(const Trial& /*trial*/) { return {}; }
+  static double arithmetic_limit(const Case& /*shapes*/) { return 0; }
+#endif
+
   Options options_;
   Device<Cpu> device_{0};
   Stream<Cpu> stream_{device_};
-  std::map<std::size_t, Limits> limits_;
+  std::set<std::size_t> thread_counts_;
+  std::optional<BusyCore> busy_core_;
   std::map<std::string, std::vector<double>> ratios_;
 };
 
@@ -173,6 +199,12 @@ class Benchmark {
 
 int main(int argc, char** argv) try {
   const Options options = parse(std::span{argv, static_cast<std::size_t>(argc)}.subspan(1));
+  if (options.avx2) {
+    ::setenv("CANNPP_CPU_ISA", "avx2", 1);
+#ifdef CANNPP_BENCHMARK_PEERS
+    hold_peers_to_avx2();
+#endif
+  }
   Benchmark benchmark{options};
   benchmark.run("Fixed", fixed_cases());
   benchmark.run(fmt::format("Seed {}", options.seed), seeded_cases(options.seed));

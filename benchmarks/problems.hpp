@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -56,6 +57,11 @@ struct Product {
 
 struct ProductGradient {
   ComplexTensor gw, u, v, gu, gv;
+};
+
+/// The largest tensors of a problem, all of one size. An output that is also an input has the same index.
+struct Traffic {
+  std::vector<std::span<std::byte>> inputs, outputs;
 };
 
 /// One way to solve a problem. Whatever it can prepare is prepared before `run`, which returns when done.

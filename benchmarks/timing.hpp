@@ -34,15 +34,21 @@ double median_time(const auto& call, double budget = 40'000) {
     const double time = time_calls(call, repeats);
     warm_up += time;
     if (time < shortest_sample) repeats *= 2;
-  } while (warm_up < budget / 4);
+  } while (warm_up < budget / 3);
 
   std::vector<double> samples;
-  for (double spent = 0; spent < budget || (samples.size() < 5 && spent < 5 * budget);
+  for (double spent = 0; spent < budget || (samples.size() < 3 && spent < 3 * budget);
        spent += samples.back()) {
     samples.push_back(time_calls(call, repeats));
   }
   std::ranges::sort(samples);
-  return samples[samples.size() / 2] / static_cast<double>(repeats);
+  return samples[(samples.size() - 1) / 2] / static_cast<double>(repeats);
+}
+
+/// The mean, which unlike the median counts the calls that lose a time slice to another process.
+double mean_time(const auto& call, double budget) {
+  const auto repeats = static_cast<std::size_t>(budget / median_time(call, budget / 8)) + 1;
+  return time_calls(call, repeats) / static_cast<double>(repeats);
 }
 
 }  // namespace cannpp::bench

@@ -39,21 +39,25 @@ class Trial {
   /// The memory that the case touches.
   [[nodiscard]] std::size_t footprint() const { return arena_.bytes(); }
 
-  /// The bytes that must move: each tensor once, and one that is updated in place twice.
-  [[nodiscard]] std::size_t traffic() const { return traffic_; }
+  [[nodiscard]] const Traffic& traffic() const { return traffic_; }
 
-  /// cannpp first, planned under the stream's present limit. Throws unless all give the same result.
+  /// Planned under the stream's present limit.
+  [[nodiscard]] Contender ours() const { return plan_(); }
+
+  /// cannpp and then its peers. Throws unless all give the same result.
   [[nodiscard]] Contenders contenders() const {
-    Contenders all = make_contenders_();
-    const std::vector<float> ours = result_of(all.front());
+    Contenders all{ours()};
+    if (add_peers_) add_peers_(all);
+    const std::vector<float> expected = result_of(all.front());
     float largest = 0;
-    for (const float value : ours) largest = std::max(largest, std::abs(value));
+    for (const float value : expected) largest = std::max(largest, std::abs(value));
     // The peers round sums and products to 16 bits on the way.
     const float tolerance =
         largest * (case_.type == Type::fp32 ? 2e-3F : 0.08F) + (case_.type == Type::fp16 ? 0x1p-24F : 0);
     for (const Contender& peer : std::span{all}.subspan(1)) {
       const auto close = [&](float a, float b) { return std::abs(a - b) <= tolerance; };
-      if (!std::ranges::equal(ours, result_of(peer), close)) refuse("{} disagrees with cannpp", peer.name);
+      if (!std::ranges::equal(expected, result_of(peer), close))
+        refuse("{} disagrees with cannpp", peer.name);
     }
     return all;
   }
@@ -65,20 +69,24 @@ class Trial {
 
   template <class Op>
   void enter(const ArgsOf<Op, Cpu>& args, [[maybe_unused]] const auto& problem) {
-    for (const Operand<Cpu>& operand : Op::operands(args))
-      traffic_ += operand.view ? operand.view->size_bytes() : 0;
-    make_contenders_ = [=, this] {
+    const auto operands = Op::operands(args);
+    const std::size_t bytes = operands.back().view->size_bytes();
+    for (const auto& [name, view, access] : operands) {
+      if (view == nullptr || view->shape() != case_.shape) continue;
+      (access == Access::write ? traffic_.outputs : traffic_.inputs)
+          .emplace_back(static_cast<std::byte*>(view->native()), bytes);
+    }
+    plan_ = [this, args] {
       auto executor = std::make_shared<OpExecutor<Op, Cpu>>(get_workspace_size<Op>(stream_, args).executor);
-      const auto ours = [this, executor] {
+      const auto run = [this, executor] {
         executor->execute(stream_);
         stream_.synchronize();
       };
-      Contenders all{{"cannpp", ours, case_.work != Work::interleaved_product}};
-#ifdef CANNPP_BENCHMARK_PEERS
-      add_peers(problem, all);
-#endif
-      return all;
+      return Contender{"cannpp", run, case_.work != Work::interleaved_product};
     };
+#ifdef CANNPP_BENCHMARK_PEERS
+    add_peers_ = [problem](Contenders& all) { add_peers(problem, all); };
+#endif
   }
 
   template <class T>
@@ -159,10 +167,11 @@ class Trial {
   const Stream<Cpu>& stream_;
   Case case_;
   Arena arena_;
-  std::size_t traffic_ = 0;
+  Traffic traffic_;
   Tensor real_output_{};
   std::vector<ComplexTensor> complex_outputs_;
-  std::function<Contenders()> make_contenders_;
+  std::function<Contender()> plan_;
+  std::function<void(Contenders&)> add_peers_;
 };
 
 }  // namespace cannpp::bench

@@ -2,7 +2,6 @@
 
 #include "peers.hpp"
 
-#include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_softmax.h>
 #include <ATen/ops/_softmax_backward_data.h>
@@ -10,8 +9,6 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/matmul.h>
 #include <ATen/ops/mul.h>
-#include <c10/core/InferenceMode.h>
-#include <omp.h>
 
 namespace cannpp::bench {
 namespace {
@@ -41,12 +38,6 @@ std::function<void()> planar_product(const ComplexTensor& u, const ComplexTensor
 }
 
 }  // namespace
-
-void set_peer_threads(std::size_t threads) {
-  static const c10::InferenceMode no_autograd;
-  at::set_num_threads(static_cast<int>(threads));
-  omp_set_num_threads(static_cast<int>(threads));
-}
 
 void add_aten(const Softmax& problem, Contenders& contenders) {
   std::vector<at::Tensor> biases;

@@ -1,16 +1,16 @@
-// Hand-written loops for this very machine: the bias sum for oneDNN, and the hardware's limits.
+// The loops that help oneDNN, and the hardware's limits. Compiled once per instruction set, which LOOPS
+// names.
 
-#include "peers.hpp"
+#include "loops.hpp"
+
 #include "split.hpp"
 #include "timing.hpp"
 
+#include <cannpp/core/error.hpp>
 #include <cannpp/core/walk.hpp>
 
-#include <sys/mman.h>
-
-#include <cstdlib>
-#include <cstring>
-#include <memory>
+#include <cstdint>
+#include <utility>
 
 #define HWY_HEADER_ONLY
 #include <hwy/cache_control.h>
@@ -86,9 +86,7 @@ std::function<void()> bias_loop(const Softmax& problem, void* sum) {
   };
 }
 
-}  // namespace
-
-std::function<void()> fused_bias_loop(const Softmax& problem, void* sum, Type sum_type) {
+std::function<void()> add_biases(const Softmax& problem, void* sum, Type sum_type) {
   return with_type(problem.type, [&]<class T>(T) {
     return with_type(sum_type, [&]<class Sum>(Sum) {
       if (problem.biases.empty()) return bias_loop<Lane<T>, Lane<Sum>, 0>(problem, sum);
@@ -98,35 +96,90 @@ std::function<void()> fused_bias_loop(const Softmax& problem, void* sum, Type su
   });
 }
 
-/// The best of a copy and a two-array loop that write past the cache, and a two-array loop in place.
-double streaming_bytes_per_microsecond() {
-  constexpr std::size_t count =
-      (std::size_t{1} << 25) + 1040;  // Keeps the arrays in different sets and banks.
-  constexpr std::size_t bytes = count * sizeof(float);
-  constexpr std::size_t huge_page = 2 << 20;
-  constexpr std::size_t all = (3 * bytes / huge_page + 1) * huge_page;
-  const std::unique_ptr<void, void (*)(void*)> memory{std::aligned_alloc(huge_page, all), std::free};
-  ::madvise(memory.get(), all, MADV_HUGEPAGE);
-  std::memset(memory.get(), 1, all);
-  auto* const a = static_cast<float*>(memory.get());
-  const auto rate = [&](std::size_t arrays_moved, auto step) {
-    const auto stream = [step](std::size_t begin, std::size_t end) {
-      for (std::size_t at = begin; at < end; at += lanes) step(at);
-      hwy::FlushStream();
+std::function<void()> softmax_backward(const Tensor& probs, const Tensor& g) {
+  const auto width = static_cast<std::size_t>(g.shape.from_back(0));
+  const auto one_row = [width](const float* p, float* row) {
+    Vector sums[2] = {hn::Zero(floats), hn::Zero(floats)};
+    const std::size_t whole = width - width % lanes;
+    const std::size_t rest = width % lanes;
+    if (rest > 0) sums[0] = hn::Mul(read(p + whole, rest), read(row + whole, rest));
+    for (std::size_t at = 0; at < whole; at += lanes)
+      sums[0] = std::exchange(sums[1], hn::MulAdd(read(p + at, lanes), read(row + at, lanes), sums[0]));
+    const Vector mean = hn::SumOfLanes(floats, hn::Add(sums[0], sums[1]));
+    const auto finish = [&](std::size_t at, std::size_t count) {
+      write(hn::Mul(read(p + at, count), hn::Sub(read(row + at, count), mean)), row + at, count);
     };
-    return static_cast<double>(arrays_moved * bytes) /
-           median_time([&] { split_over_threads(count, stream); }, 150'000);
+    for (std::size_t at = 0; at < whole; at += lanes) finish(at, lanes);
+    if (rest > 0) finish(whole, rest);
   };
-  const auto at = [a](std::size_t array, std::size_t index) {
-    return hn::Load(floats, a + array * count + index);
+  return [=, rows = g.size() / width] {
+    split_over_threads(rows, [&](std::size_t begin, std::size_t end) {
+      for (std::size_t at = begin * width; at < end * width; at += width)
+        one_row(static_cast<const float*>(probs.data) + at, static_cast<float*>(g.data) + at);
+    });
   };
-  return std::max({rate(2, [=](std::size_t i) { hn::Stream(at(1, i), floats, a + i); }),
-                   rate(3, [=](std::size_t i) { hn::Stream(hn::Max(at(1, i), at(2, i)), floats, a + i); }),
-                   rate(3, [=](std::size_t i) { hn::Store(hn::Max(at(0, i), at(1, i)), floats, a + i); })});
+}
+
+constexpr std::size_t line = 64;
+
+template <std::size_t Inputs, std::size_t Outputs, bool PastCache, bool Prefetch>
+Contender mover(const Traffic& traffic) {
+  const auto aligned = [](std::span<std::byte> bytes) {
+    return reinterpret_cast<float*>(bytes.data() +
+                                    (0 - reinterpret_cast<std::uintptr_t>(bytes.data())) % line);
+  };
+  std::array<float*, Inputs> inputs{};
+  std::array<float*, Outputs> outputs{};
+  std::ranges::transform(traffic.inputs, inputs.begin(), aligned);
+  std::ranges::transform(traffic.outputs, outputs.begin(), aligned);
+  const std::size_t count = (traffic.outputs[0].size() / line - 1) * line / sizeof(float);
+
+  const auto move = [=](std::size_t begin, std::size_t end) {
+    const auto from = inputs;  // Copies that no store can change.
+    const auto to = outputs;
+    static const volatile float unknown_zero = 0;
+    const Vector zero = hn::Set(floats, unknown_zero);
+    for (std::size_t at = begin; at < end; at += lanes) {
+      // Every input is needed, and yet a tensor that is updated in place keeps its contents.
+      Vector values[Inputs];
+      Vector nothing = zero;
+      for (std::size_t k = 0; k < Inputs; ++k) {
+        if constexpr (Prefetch) hwy::Prefetch(from[k] + std::min(at + 512, end));
+        values[k] = hn::Load(floats, from[k] + at);
+        nothing = hn::And(nothing, values[k]);
+      }
+      for (std::size_t k = 0; k < Outputs; ++k) {
+        const Vector value = hn::Or(values[k], nothing);
+        PastCache ? hn::Stream(value, floats, to[k] + at) : hn::Store(value, floats, to[k] + at);
+      }
+    }
+    if constexpr (PastCache) hwy::FlushStream();
+  };
+  if (omp_get_max_threads() == 1) return {"limit", [=] { move(0, count); }};
+  return {"limit", [=] { split_over_threads(count, move); }};
+}
+
+template <std::size_t Inputs, std::size_t Outputs>
+Contenders movers(const Traffic& traffic) {
+  return {mover<Inputs, Outputs, false, false>(traffic), mover<Inputs, Outputs, false, true>(traffic),
+          mover<Inputs, Outputs, true, false>(traffic), mover<Inputs, Outputs, true, true>(traffic)};
+}
+
+Contenders move_only(const Traffic& traffic) {
+  const std::pair mix{traffic.inputs.size(), traffic.outputs.size()};
+  for (const auto& [known, make] : {std::pair{decltype(mix){1, 1}, &movers<1, 1>},
+                                    {{2, 1}, &movers<2, 1>},
+                                    {{3, 1}, &movers<3, 1>},
+                                    {{2, 2}, &movers<2, 2>},
+                                    {{4, 2}, &movers<4, 2>},
+                                    {{6, 4}, &movers<6, 4>}}) {
+    if (mix == known) return make(traffic);
+  }
+  refuse("no loop reads {} tensors and writes {}", mix.first, mix.second);
 }
 
 double multiply_adds_per_microsecond() {
-  constexpr std::size_t rounds = 1 << 20;
+  constexpr std::size_t rounds = 1 << 18;
   constexpr std::size_t chains = 12;
   const auto multiply = [](std::size_t begin, std::size_t end) {
     Vector sums[chains];
@@ -138,8 +191,13 @@ double multiply_adds_per_microsecond() {
     [[maybe_unused]] volatile float kept = 0;
     for (const Vector& sum : sums) kept = hn::ReduceSum(floats, sum);
   };
-  return rounds * chains * lanes / median_time([&] { split_over_threads(rounds, multiply); });
+  return rounds * chains * lanes / median_time([&] { split_over_threads(rounds, multiply); }, 4'000);
 }
+
+}  // namespace
+
+const Loops LOOPS{hwy::TargetName(HWY_TARGET), add_biases, softmax_backward, move_only,
+                  multiply_adds_per_microsecond};
 
 }  // namespace cannpp::bench
 HWY_AFTER_NAMESPACE();

@@ -2,6 +2,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include <string_view>
 #include <unordered_map>
 
 namespace cannpp::bench {
@@ -43,7 +44,7 @@ Step prepare(const typename Primitive::primitive_desc& description,
 Step convert(const memory& from, Type from_type, const memory& to, Type to_type) {
   const Shape shape{from.get_desc().get_dims()};
   const Softmax copy{from_type, {from.get_data_handle(), shape}, {}, {to.get_data_handle(), shape}};
-  return [from, to, loop = fused_bias_loop(copy, copy.y.data, to_type)] { loop(); };
+  return [from, to, loop = loops().add_biases(copy, copy.y.data, to_type)] { loop(); };
 }
 
 /// Adds the steps that `plan` makes, unless oneDNN has no implementation for them on this machine.
@@ -69,17 +70,27 @@ Step softmax(const memory& from, const memory& to) {
       {{DNNL_ARG_SRC, from}, {DNNL_ARG_DST, to}});
 }
 
+/// In place, which keeps one tensor fewer in the cache.
+Step backward(const memory& probs, const memory& g) {
+  const auto hint = forward(probs.get_desc(), probs.get_desc(), dnnl::prop_kind::forward_training);
+  const dnnl::softmax_backward::primitive_desc description{
+      engine(), dnnl::algorithm::softmax_accurate, g.get_desc(), g.get_desc(), probs.get_desc(), 2, hint};
+  // Below AVX-512 oneDNN has only its scalar reference code for this.
+  if (std::string_view{description.impl_info_str()}.starts_with("ref") &&
+      g.get_desc().get_data_type() == memory::data_type::f32) {
+    const Shape shape{g.get_desc().get_dims()};
+    return loops().softmax_backward({probs.get_data_handle(), shape}, {g.get_data_handle(), shape});
+  }
+  return prepare<dnnl::softmax_backward>(
+      description, {{DNNL_ARG_DST, probs}, {DNNL_ARG_DIFF_DST, g}, {DNNL_ARG_DIFF_SRC, g}});
+}
+
 std::vector<Step> gradient(const memory& probs, const memory& grad_output, const memory& values_transposed,
                            const memory& out) {
-  // g goes into the output and is overwritten there, which keeps one tensor fewer in the cache.
-  const auto hint = forward(probs.get_desc(), probs.get_desc(), dnnl::prop_kind::forward_training);
   return {prepare<dnnl::matmul>(
               {engine(), grad_output.get_desc(), values_transposed.get_desc(), out.get_desc()},
               {{DNNL_ARG_SRC, grad_output}, {DNNL_ARG_WEIGHTS, values_transposed}, {DNNL_ARG_DST, out}}),
-          prepare<dnnl::softmax_backward>(
-              {engine(), dnnl::algorithm::softmax_accurate, out.get_desc(), out.get_desc(), probs.get_desc(),
-               2, hint},
-              {{DNNL_ARG_DST, probs}, {DNNL_ARG_DIFF_DST, out}, {DNNL_ARG_DIFF_SRC, out}})};
+          backward(probs, out)};
 }
 
 }  // namespace
@@ -93,12 +104,12 @@ void add_onednn(const Softmax& problem, Contenders& contenders) {
 
   offer(contenders, "oneDNN", [&]() -> std::vector<Step> {
     if (problem.biases.empty()) return {softmax(x, y)};
-    return {fused_bias_loop(problem, problem.y.data, problem.type), softmax(y, y)};
+    return {loops().add_biases(problem, problem.y.data, problem.type), softmax(y, y)};
   });
   if (problem.type == Type::fp32) return;
   offer(contenders, "oneDNN via fp32", [&]() -> std::vector<Step> {
     const memory wide{describe(Type::fp32, extents, memory::format_tag::ab), engine()};
-    return {fused_bias_loop(problem, wide.get_data_handle(), Type::fp32), softmax(wide, wide),
+    return {loops().add_biases(problem, wide.get_data_handle(), Type::fp32), softmax(wide, wide),
             convert(wide, Type::fp32, y, problem.type)};
   });
 }

@@ -2,15 +2,18 @@
 
 // Other libraries' ways to do the same work. Each function appends its own to the list.
 
+#include "loops.hpp"
 #include "problems.hpp"
 
 #include <cstddef>
-#include <functional>
 
 namespace cannpp::bench {
 
 /// Applies to contenders made afterwards.
 void set_peer_threads(std::size_t threads);
+
+/// Comes before any other use of the peers. Throws unless each of them confirms it.
+void hold_peers_to_avx2();
 
 void add_onednn(const Softmax& problem, Contenders& contenders);
 void add_onednn(const Gradient& problem, Contenders& contenders);
@@ -22,13 +25,6 @@ void add_aten(const ProductGradient& problem, Contenders& contenders);
 
 void add_volk(const Product& problem, Contenders& contenders);
 void add_volk(const ProductGradient& problem, Contenders& contenders);
-
-/// `sum` = x + the biases, in one threaded vector loop: the best that a user of oneDNN could do by hand.
-std::function<void()> fused_bias_loop(const Softmax& problem, void* sum, Type sum_type);
-
-/// What the hardware can do with the peers' threads.
-double streaming_bytes_per_microsecond();
-double multiply_adds_per_microsecond();
 
 inline void add_peers(const Softmax& problem, Contenders& contenders) {
   add_onednn(problem, contenders);
