@@ -32,14 +32,15 @@ struct Job {
   /// A good split for units of about `unit_nanoseconds` each. Chunks are multiples of `granule` units.
   static Job split(std::size_t units, double unit_nanoseconds, std::size_t threads,
                    std::size_t granule = 1) noexcept {
-    constexpr double hand_over = 2000;  // About what it costs to involve another thread.
+    constexpr double hand_over = 1200;  // About what it costs to involve another thread.
     constexpr double chunk = 8000;
     const double total = static_cast<double>(units) * unit_nanoseconds;
     if (total < 2 * hand_over) return {.units = units, .grain = units, .tiny = true};
     const std::size_t lanes =
         std::min({threads, static_cast<std::size_t>(total / hand_over), divide_up(units, granule)});
-    const std::size_t grain =
-        std::min(static_cast<std::size_t>(chunk / unit_nanoseconds) + 1, divide_up(units, lanes));
+    // As many chunks for each thread, so that they finish together.
+    const std::size_t turns = static_cast<std::size_t>(total / chunk) / lanes + 1;
+    const std::size_t grain = divide_up(units, lanes * turns);
     return {.units = units, .grain = round_up(grain, granule), .lanes = lanes, .nanoseconds = total};
   }
 };

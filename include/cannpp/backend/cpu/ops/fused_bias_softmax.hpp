@@ -27,9 +27,10 @@ class Kernel<FusedBiasSoftmax<T>, Cpu> : public cpu::detail::VectorKernel<cpu::d
 
  private:
   /// The logits of such a row still fit a second-level cache.
-  static constexpr std::size_t longest_cached_row = std::size_t{1} << 16;
+  static constexpr std::size_t longest_cached_row = std::size_t{1} << 18;
   static constexpr std::size_t max_segments = 256;
   static constexpr double nanoseconds_per_element = 0.16;
+  static constexpr double nanoseconds_per_row = 2;
 
   static Problem describe(const Cpu& backend, const ArgsOf<Op, Cpu>& args) noexcept {
     // A lone bias goes first, so that the kernel can stop at the first gap.
@@ -56,13 +57,17 @@ class Kernel<FusedBiasSoftmax<T>, Cpu> : public cpu::detail::VectorKernel<cpu::d
   void plan_rows(const PlanContext<Cpu>& context) {
     const Problem& problem = this->body.problem;
     const std::size_t pitch = cpu::round_up(problem.width, cpu::detail::max_lanes);
-    this->split = cpu::Job::split(problem.row_count, static_cast<double>(pitch) * nanoseconds_per_element,
-                                  context.cores.vector_cores, Problem::batch_rows(problem.width));
+    this->split = cpu::Job::split(problem.row_count,
+                                  nanoseconds_per_row + static_cast<double>(pitch) * nanoseconds_per_element,
+                                  context.cores.vector_cores, problem.batch_rows);
     if (problem.width > Problem::tile) {
       this->workspace_bytes = this->split.lanes * 2 * Problem::buffer_floats(problem.width) * sizeof(float);
     }
-    this->body.solve = cpu::detail::with_target<T>(
-        context.backend.instruction_set(), []<class Target>(Target) { return Target::template softmax<T>; });
+    this->body.solve =
+        cpu::detail::with_target<T>(context.backend.instruction_set(), [&]<class Target>(Target) {
+          return problem.width <= Problem::widest_narrow_row ? Target::template narrow_softmax<T>
+                                                             : Target::template softmax<T>;
+        });
   }
 
   /// The segments follow from the width alone, so the bits do not depend on the threads.

@@ -35,7 +35,11 @@ class ComplexRun {
   using Problem = ComplexProblem<Inputs, Outputs>;
   static constexpr std::size_t floats_per_element = Outputs == 1 ? 2 : 1;
 
-  /// `repeats` has room for a vector per input.
+  /// Vectors per turn of the main loops.
+  static constexpr std::size_t unrolled = Outputs == 1 ? 4 : 2;
+  static constexpr std::size_t turn = unrolled * lanes;
+
+  /// `repeats` has room for a turn per input.
   HWY_INLINE ComplexRun(const Problem& problem, const std::array<std::size_t, Inputs + Outputs>& offsets,
                         float* repeats)
       : v_sign_{splat(problem.conjugate_v ? -0.0F : 0.0F)} {
@@ -45,8 +49,8 @@ class ComplexRun {
       masks_[k] = ~std::size_t{0};
       if (problem.walk.steps()[k] == 0) {
         const Vector element = hn::OddEven(splat(inputs_[k][floats_per_element - 1]), splat(inputs_[k][0]));
-        store(element, repeats + k * lanes);
-        inputs_[k] = repeats + k * lanes;
+        for (std::size_t at = 0; at < turn; at += lanes) store(element, repeats + k * turn + at);
+        inputs_[k] = repeats + k * turn;
         masks_[k] = 0;
       }
     }
@@ -65,30 +69,35 @@ class ComplexRun {
         step<Write::partial>(at, std::min(lanes, head - at));
       for (const float* output : outputs_) bypass_cache = bypass_cache && to_next_line(output) == head;
       if (bypass_cache) {
-        for (; at + lanes <= length; at += lanes) step<Write::past_cache>(at, lanes);
+        for (; at + turn <= length; at += turn) step<Write::past_cache>(at, lanes);
       }
     }
-    for (; at + lanes <= length; at += lanes) step<Write::whole>(at, lanes);
-    if (at < length) step<Write::partial>(at, length - at);
+    for (; at + turn <= length; at += turn) step<Write::whole>(at, lanes);
+    for (; at < length; at += lanes) step<Write::partial>(at, length - at);
   }
 
  private:
-  /// Loads everything before it stores anything, because any output may be any input.
+  /// A turn, or `count` floats of one vector. Loads a vector of everything before it stores any, because any
+  /// output may be any input.
   template <Write How>
   HWY_INLINE void step(std::size_t at, std::size_t count) const {
-    Vector in[Inputs];
-    Vector out[Outputs];
     CANNPP_UNROLL
-    for (std::size_t k = 0; k < Inputs; ++k) {
-      const float* from = inputs_[k] + (at & masks_[k]);
-      in[k] = How == Write::partial ? load(from, count) : load(from);
-    }
-    complex_formula(in, out, v_sign_);
-    CANNPP_UNROLL
-    for (std::size_t k = 0; k < Outputs; ++k) {
-      if constexpr (How == Write::partial) store(out[k], outputs_[k] + at, count);
-      if constexpr (How == Write::whole) store(out[k], outputs_[k] + at);
-      if constexpr (How == Write::past_cache) store_past_cache(out[k], outputs_[k] + at);
+    for (std::size_t offset = 0; offset < (How == Write::partial ? lanes : turn); offset += lanes) {
+      Vector in[Inputs];
+      Vector out[Outputs];
+      CANNPP_UNROLL
+      for (std::size_t k = 0; k < Inputs; ++k) {
+        const float* from = inputs_[k] + (at & masks_[k]) + offset;
+        in[k] = How == Write::partial ? load(from, count) : load(from);
+      }
+      complex_formula(in, out, v_sign_);
+      CANNPP_UNROLL
+      for (std::size_t k = 0; k < Outputs; ++k) {
+        float* const to = outputs_[k] + at + offset;
+        if constexpr (How == Write::partial) store(out[k], to, count);
+        if constexpr (How == Write::whole) store(out[k], to);
+        if constexpr (How == Write::past_cache) store_past_cache(out[k], to);
+      }
     }
   }
 
@@ -102,7 +111,7 @@ template <std::size_t Inputs, std::size_t Outputs>
 void multiply_complex(const ComplexProblem<Inputs, Outputs>& problem, void* /*workspace*/,
                       Share& share) noexcept {
   using Run = ComplexRun<Inputs, Outputs>;
-  float repeats[Inputs * lanes];
+  float repeats[Inputs * Run::turn];
   while (const auto chunk = share.next()) {
     typename Walk<Inputs + Outputs>::Cursor cursor{problem.walk, chunk->begin, chunk->end};
     for (; !cursor.done(); cursor.advance(cursor.run())) {

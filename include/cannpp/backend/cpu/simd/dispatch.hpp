@@ -57,7 +57,7 @@
 static_assert(HWY_MAJOR * 100 + HWY_MINOR >= 102, "cannpp needs Highway 1.2 or newer");
 
 // GCC at -O2 would leave short loops rolled, and their arrays of vectors in memory.
-#define CANNPP_UNROLL _Pragma("GCC unroll 16")
+#define CANNPP_UNROLL _Pragma("GCC unroll 24")
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cannpp/backend/cpu/simd/target.inl"

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <limits>
 
@@ -36,10 +37,12 @@ struct SoftmaxProblem {
     return round_up(std::max(width, tile), max_lanes) + max_lanes;
   }
 
-  /// How many rows go through a stage together, so that they share the cost of its reduction.
-  static constexpr std::size_t batch_rows(std::size_t width) noexcept {
-    return width <= tile / max_lanes ? max_lanes
-                                     : std::max<std::size_t>(tile / round_up(width, max_lanes), 1);
+  static constexpr std::size_t widest_narrow_row = 192;
+  static constexpr std::size_t most_batch_rows = 32;
+
+  /// How many rows fill a buffer.
+  static constexpr std::size_t rows_per_tile(std::size_t width) noexcept {
+    return std::clamp<std::size_t>(tile / round_up(width, max_lanes), 1, most_batch_rows);
   }
 
   struct Bias {
@@ -62,15 +65,26 @@ struct SoftmaxProblem {
   float masked_scale;  ///< Stands in for 1/sum in a row of all −inf.
   bool bypass_cache;
 
+  /// How many rows go through a stage before the next stage starts.
+  std::size_t batch_rows = rows_per_tile(width);
+
   // A long row is cut into segments, and a wave of rows is under way at once. Otherwise a unit is one row.
   std::size_t segment_width = 0;
   std::size_t wave_rows = 0;
+
+  /// What normalises a row with that sum.
+  [[nodiscard]] float scale_for(std::floating_point auto sum) const noexcept {
+    return sum == 0 ? masked_scale : static_cast<float>(1 / sum);
+  }
 };
 
 /// A unit is `block_rows` rows of one head.
 template <class T>
 struct SoftmaxGradProblem {
-  static constexpr std::size_t block_rows = 16;
+  static constexpr std::size_t block_rows = 8;
+
+  /// Terms per plain fp32 sum. One long sum over D could lose more than the error bound allows.
+  static constexpr std::size_t depth_block = 64;
 
   Walk<4> heads;  ///< probs, grad_output, values, out.
   std::array<std::size_t, 4> row_strides;
@@ -85,19 +99,16 @@ struct SoftmaxGradProblem {
 
   [[nodiscard]] std::size_t blocks_per_head() const noexcept { return divide_up(queries, block_rows); }
   [[nodiscard]] std::size_t padded_keys() const noexcept { return round_up(keys, max_lanes); }
-  [[nodiscard]] std::size_t padded_depth() const noexcept { return round_up(depth, max_lanes); }
-
-  /// One more line, so that the rows of g fall into different sets of the cache.
-  [[nodiscard]] std::size_t g_pitch() const noexcept { return padded_keys() + max_lanes; }
+  [[nodiscard]] std::size_t padded_depth() const noexcept { return round_up(depth, depth_block); }
 
   /// One block's grad_output, and one head's values transposed.
   [[nodiscard]] std::size_t operand_floats() const noexcept {
     return block_rows * padded_depth() + padded_keys() * depth;
   }
 
-  /// A thread's scratch: the operands, then one block's g.
+  /// A thread's scratch: the operands, then two blocks' g.
   [[nodiscard]] std::size_t scratch_floats() const noexcept {
-    return operand_floats() + block_rows * g_pitch();
+    return operand_floats() + 2 * block_rows * padded_keys();
   }
 };
 

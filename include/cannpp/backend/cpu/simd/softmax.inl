@@ -1,4 +1,4 @@
-// FusedBiasSoftmax: how a thread feeds its share of the rows through the pipeline.
+// FusedBiasSoftmax for wide rows: how a thread feeds its share of the rows through the pipeline.
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
@@ -10,30 +10,16 @@ void softmax_rows(const SoftmaxProblem<T>& problem, void* workspace, Share& shar
   const std::size_t floats = Problem::buffer_floats(problem.width);
   float* const buffers =
       problem.width <= Problem::tile ? on_stack : static_cast<float*>(workspace) + share.lane() * 2 * floats;
-  const std::size_t batch = std::min(lanes, Problem::batch_rows(problem.width));
-  Pipeline pipeline{{}, {}, {}, buffers, buffers + floats, {}, {}};
+  Pipeline<T> pipeline{{}, {}, {}, buffers, buffers + floats, {}, {}};
 
   const auto step = [&]() HWY_ATTR {
-    const bool gathers = pipeline.gathering.count > 0;
-    const bool exponentiates = pipeline.exponentiating.count > 0;
-    const bool writes = pipeline.writing.count > 0;
-    if (gathers + exponentiates + writes > 1) {
-      advance<Stages::all>(problem, pipeline, problem.width);
-    } else if (gathers) {
-      advance<Stages::gather>(problem, pipeline, problem.width);
-    } else if (exponentiates) {
-      advance<Stages::exponentiate>(problem, pipeline, problem.width);
-    } else {
-      advance<Stages::write>(problem, pipeline, problem.width);
-    }
-    if (pipeline.writing.count == 0) return;
-    const Vector sums = load(pipeline.scales);
-    store(hn::IfThenElse(hn::Eq(sums, splat(0)), splat(problem.masked_scale), hn::Div(splat(1), sums)),
-          pipeline.scales);
+    advance(problem, pipeline, problem.width);
+    for (std::size_t r = 0; r < pipeline.writing.count; ++r)
+      pipeline.scales[r] = problem.scale_for(pipeline.scales[r]);
   };
   while (const auto chunk = share.next()) {
     for (Walk<4>::Cursor cursor{problem.rows, chunk->begin, chunk->end}; !cursor.done(); step()) {
-      pipeline.gathering = {cursor.offsets(), std::min(cursor.run(), batch)};
+      pipeline.gathering = {cursor.offsets(), std::min(cursor.run(), problem.batch_rows)};
       cursor.advance(pipeline.gathering.count);
     }
   }
@@ -55,7 +41,7 @@ Partial sweep_segment(const SoftmaxProblem<T>& problem, Walk<4>::Offsets offsets
                       std::size_t end, const Partial* whole_row) {
   using Problem = SoftmaxProblem<T>;
   alignas(cache_line) float buffers[2][Problem::buffer_floats(0)];
-  Pipeline pipeline{{}, {}, {}, buffers[0], buffers[1], {}, {}};
+  Pipeline<T> pipeline{{}, {}, {}, buffers[0], buffers[1], {}, {}};
   Partial total;
   const auto move_by = [&](std::size_t columns) {
     offsets[0] += columns;
@@ -74,11 +60,10 @@ Partial sweep_segment(const SoftmaxProblem<T>& problem, Walk<4>::Offsets offsets
         begin += width;
       }
       const float max = pipeline.maxima[0];
-      advance<Stages::all>(problem, pipeline, width);
+      advance(problem, pipeline, width);
       if (whole_row != nullptr) {
         pipeline.maxima[0] = whole_row->max;
-        pipeline.scales[0] =
-            whole_row->sum == 0 ? problem.masked_scale : static_cast<float>(1 / whole_row->sum);
+        pipeline.scales[0] = problem.scale_for(whole_row->sum);
       } else if (std::exchange(pipeline.writing.count, 0) > 0) {
         total = merged(total, {pipeline.scales[0], max});
       }

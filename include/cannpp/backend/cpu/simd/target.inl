@@ -5,12 +5,19 @@
 
 HWY_BEFORE_NAMESPACE();
 
+// A lambda does not inherit the instruction set, and one left out of line would keep its vectors in memory.
+#define CANNPP_LAMBDA HWY_ATTR __attribute__((always_inline))
+
 // clang-format off: each file builds on those before it.
 #include <cannpp/backend/cpu/simd/vectors.inl>
+#include <cannpp/backend/cpu/simd/rows.inl>
 #include <cannpp/backend/cpu/simd/complex.inl>
 #include <cannpp/backend/cpu/simd/exp.inl>
+#include <cannpp/backend/cpu/simd/logits.inl>
 #include <cannpp/backend/cpu/simd/softmax_sweep.inl>
 #include <cannpp/backend/cpu/simd/softmax.inl>
+#include <cannpp/backend/cpu/simd/softmax_narrow.inl>
+#include <cannpp/backend/cpu/simd/packed_operands.inl>
 #include <cannpp/backend/cpu/simd/block_product.inl>
 #include <cannpp/backend/cpu/simd/softmax_grad.inl>
 // clang-format on
@@ -23,6 +30,9 @@ struct Target {
   static constexpr auto complex = &multiply_complex<Inputs, Outputs>;
 
   template <class T>
+  static constexpr auto narrow_softmax = &softmax_narrow_rows<T>;
+
+  template <class T>
   static constexpr auto softmax = &softmax_rows<T>;
 
   template <class T>
@@ -33,5 +43,7 @@ struct Target {
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE
+
+#undef CANNPP_LAMBDA
 
 HWY_AFTER_NAMESPACE();

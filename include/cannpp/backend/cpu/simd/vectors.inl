@@ -60,12 +60,6 @@ HWY_INLINE Vector load(const T* from) {
   return widen<T>(hn::LoadU(Stored<T>{}, reinterpret_cast<const hn::TFromD<Stored<T>>*>(from)));
 }
 
-/// One of a step's `Vectors` vectors. Only a step of one vector may be short, and has `count` elements.
-template <std::size_t Vectors, class T>
-HWY_INLINE Vector read(const T* from, std::size_t count) {
-  return Vectors == 1 ? load(from, count) : load(from);
-}
-
 template <class T>
 HWY_INLINE void store(Vector values, T* to, std::size_t count) {
   hn::StoreN(narrow<T>(values), Stored<T>{}, reinterpret_cast<hn::TFromD<Stored<T>>*>(to), count);
@@ -91,17 +85,6 @@ HWY_INLINE void store_past_cache(Vector values, T* to) {
   }
 }
 
-template <class T, std::size_t Count>
-HWY_INLINE void store_all(const Vector (&values)[Count], T* to, bool bypass_cache) {
-  if (bypass_cache) {
-    CANNPP_UNROLL
-    for (std::size_t k = 0; k < Count; ++k) store_past_cache(values[k], to + k * lanes);
-  } else {
-    CANNPP_UNROLL
-    for (std::size_t k = 0; k < Count; ++k) store(values[k], to + k * lanes);
-  }
-}
-
 inline constexpr std::size_t cache_line = 64;
 
 /// The elements from `pointer` up to the next cache line.
@@ -116,15 +99,18 @@ HWY_INLINE std::uintptr_t address_of(const T* base, std::size_t ahead) {
   return reinterpret_cast<std::uintptr_t>(base) + ahead * sizeof(T);
 }
 
+enum class Cache { second = 2, first = 3 };
+
+template <Cache Into = Cache::first>
 HWY_INLINE void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Into));
 }
 
 template <std::size_t Vectors, class T>
-HWY_INLINE void prefetch_vectors(const T* base, std::size_t ahead) {
+HWY_INLINE void prefetch_vectors(std::uintptr_t address) {
   CANNPP_UNROLL
-  for (std::size_t at = 0; at < Vectors * lanes; at += cache_line / sizeof(T))
-    prefetch(address_of(base, ahead + at));
+  for (std::size_t at = 0; at < Vectors * lanes * sizeof(T); at += cache_line) prefetch(address + at);
 }
 
 /// Keeps the steps of several independent vectors interleaved. GCC would put each one's steps together, and
@@ -158,39 +144,6 @@ HWY_INLINE Vector combine(const Vector* vectors) {
     const Vector high = combine<Kind, Count / 2>(vectors + Count / 2);
     return Kind == Reduction::max ? hn::Max(low, high) : hn::Add(low, high);
   }
-}
-
-/// Combines neighbouring lanes: those of `low` into the lower half, and those of `high` into the upper.
-template <Reduction Kind>
-HWY_INLINE Vector fold_pair(Vector low, Vector high) {
-  const Vector halves[] = {hn::ConcatEven(Floats{}, high, low), hn::ConcatOdd(Floats{}, high, low)};
-  return combine<Kind, 2>(halves);
-}
-
-template <Reduction Kind, std::size_t Count>
-HWY_INLINE Vector fold_tree(const Vector* rows) {
-  if constexpr (Count == 1) {
-    return rows[0];
-  } else {
-    return fold_pair<Kind>(fold_tree<Kind, Count / 2>(rows), fold_tree<Kind, Count / 2>(rows + Count / 2));
-  }
-}
-
-/// Every lane of the result is the reduction of `row`.
-template <Reduction Kind>
-HWY_INLINE Vector fold_row(Vector row) {
-  CANNPP_UNROLL
-  for (std::size_t left = lanes; left > 1; left /= 2) row = fold_pair<Kind>(row, row);
-  return row;
-}
-
-/// Lane r of the result is the reduction of `rows[r]`, for r below `count`. The rows share each shuffle, and
-/// a row's lanes meet in the same order as in `fold_row`.
-template <Reduction Kind>
-HWY_INLINE Vector fold_rows(Vector (&rows)[lanes], std::size_t count) {
-  if (count == 1) return fold_row<Kind>(rows[0]);
-  for (std::size_t row = count; row < lanes; ++row) rows[row] = splat(1);
-  return fold_tree<Kind, lanes>(rows);
 }
 
 }  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE
