@@ -42,7 +42,7 @@ TEMPLATE_LIST_TEST_CASE("softmax takes many rows, long rows and real attention s
       CHECK(verdict(rig.stream, test_case) == Verdict{});
     };
     for (const int rows : {65535, 65536, 65537}) check({rows, 3}, {3}, {rows, 1});
-    for (const int width : {50257, 65536, 65537}) check({3, width}, {width}, {3, 1});
+    for (const int width : {50257, 1 << 18, (1 << 18) + 1}) check({2, width}, {width}, {2, 1});
     check({2, 3, 4, 5, 7}, {2, 3, 1, 1, 7}, {2, 1, 4, 5, 7});
     check({6, 4, 49, 49}, {6, 1, 1, 49}, {1, 4, 49, 49});
     check({2, 4, 64, 64}, {2, 4, 1, 64}, {2, 4, 64, 64});
@@ -64,7 +64,7 @@ TEMPLATE_LIST_TEST_CASE("softmax holds its bound on peaked and on spread rows", 
 
 TEMPLATE_LIST_TEST_CASE("a bad or fully masked row affects no other", "[softmax]", Backends) {
   const OperatorRig<TestType> rig;
-  const std::size_t width = GENERATE(2U, 37U, 5000U, 140'000U);
+  const std::size_t width = GENERATE(2U, 37U, 5000U, 270'000U);
   const MaskedRows masked_rows = GENERATE(MaskedRows::nan, MaskedRows::zero);
   for_each_real([&]<class T>(T) {
     std::vector<float> x(5 * width, 0);
@@ -121,7 +121,7 @@ TEMPLATE_LIST_TEST_CASE("a row's bits do not depend on its neighbours", "[softma
   if (!Traits<TestType>::exact) SKIP("the vendor's kernel chooses the rounding");
   const OperatorRig<TestType> rig;
   Random random{4};
-  for (const std::size_t width : {1U, 7U, 64U, 197U, 1100U, 5000U, 140'000U}) {
+  for (const std::size_t width : {1U, 7U, 64U, 197U, 1100U, 5000U, 270'000U}) {
     const std::size_t rows = width < 5000 ? 37 : 3;
     const auto row = random_tensor<float>(random, {width});
     const auto alone = SoftmaxCase<float>{row}.compute(rig.stream);

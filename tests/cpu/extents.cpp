@@ -48,12 +48,12 @@ TEST_CASE("no kernel touches a byte before or after its tensors", "[extents]") {
     return TensorView<T, Cpu>::borrow(rig.device, part.data(), shape);
   };
   const auto softmax_pair = [&]<class T>(T one, std::size_t width) {
-    const auto y = tensor(one, 3, {3, width});
+    const auto y = tensor(one, 3, {5, width});
     run<FusedBiasSoftmax<T>>(
-        rig.stream, {tensor(one, 0, {3, width}), tensor(one, 1, {width}), tensor(one, 2, {3, 1}), y});
+        rig.stream, {tensor(one, 0, {5, width}), tensor(one, 1, {width}), tensor(one, 2, {5, 1}), y});
     CHECK(rig.holds_only(y, static_cast<T>(1 / static_cast<float>(width))));
     const std::size_t depth = width % 19 + 1;
-    run<FusedSoftmaxGrad<T>>(rig.stream, {tensor(one, 0, {3, width}), tensor(one, 1, {3, depth}),
+    run<FusedSoftmaxGrad<T>>(rig.stream, {tensor(one, 0, {5, width}), tensor(one, 1, {5, depth}),
                                           tensor(one, 2, {width, depth}), y});
     CHECK(rig.holds_only(y, static_cast<T>(static_cast<float>(depth) * (1 - static_cast<float>(width)))));
   };
@@ -108,7 +108,8 @@ TEST_CASE("outputs larger than the cache are right, aligned or not", "[extents][
   check(SoftmaxCase<bfloat16>{random_tensor<bfloat16>(random, {rows, 1008})},
         &SoftmaxCase<bfloat16>::in_place);
   check(SoftmaxCase<float>{random_tensor<float>(random, {rows * 504})}, &SoftmaxCase<float>::in_place);
-  check(gradient_case<float>(random, {}, rows, 504, 2), &GradientCase<float>::in_place);
+  check(SoftmaxCase<float>{random_tensor<float>(random, {rows * 8 + 1, 64})}, &SoftmaxCase<float>::in_place);
+  check(gradient_case<float>(random, {}, rows, 512, 2), &GradientCase<float>::in_place);
   const Shape grid{rows * 251};
   for (const bool planar : {false, true}) {
     check(

@@ -29,7 +29,7 @@ int main() {
 
     Random random{1};
     for (int round = 0; round < 150; ++round) for_each_random_case(random, check);
-    for (const int width : {4097, 50257, 140'001})
+    for (const int width : {4097, 50257, 270'001})
       check(SoftmaxCase<float>{random_tensor<float>(random, {3, width}, 50)});
     for (const MaskedRows masked_rows : {MaskedRows::nan, MaskedRows::zero}) {
       const std::vector special{-infinity, -infinity, not_a_number, -infinity,

@@ -31,7 +31,7 @@ int main() {
   stream.fill(buffer, 0);
 
   std::size_t found = 0;
-  for (const Shape& shape : {Shape{1, 64}, Shape{512, 64}, Shape{16, 8192}, Shape{2, 1 << 17}}) {
+  for (const Shape& shape : {Shape{1, 64}, Shape{512, 64}, Shape{16, 8192}, Shape{2, 1 << 19}}) {
     const auto x = buffer.view(shape);
     const auto executor = get_workspace_size<FusedBiasSoftmax<float>>(stream, {.x = x, .y = x}).executor;
     const auto call = [&] {
