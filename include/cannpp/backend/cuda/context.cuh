@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cannpp/backend/cuda/driver.cuh>
 #include <cannpp/backend/cuda/status.cuh>
-#include <cannpp/core/error.hpp>
 
 #include <cuda.h>
 #include <cuda_runtime.h>
@@ -17,18 +17,18 @@ class PrimaryContext {
  public:
   explicit PrimaryContext(int id) {
     check(cudaInitDevice(id, 0, 0), "cudaInitDevice");
-    check(status_of(driver().get_device(&device_, id)), "cuDeviceGet");
-    check(status_of(driver().retain(&context_, device_)), "cuDevicePrimaryCtxRetain");
+    driver().get_device(&device_, id);
+    driver().retain(&context_, device_);
   }
 
   PrimaryContext(const PrimaryContext&) = delete;
   PrimaryContext& operator=(const PrimaryContext&) = delete;
-  ~PrimaryContext() { driver().release(device_); }
+  ~PrimaryContext() { driver().release.status(device_); }
 
   /// Makes the context current on this thread while it lives.
   class [[nodiscard]] Binding {
    public:
-    explicit Binding(const PrimaryContext& primary) : pushed_{status_of(driver().push(primary.context_))} {
+    explicit Binding(const PrimaryContext& primary) : pushed_{driver().push.status(primary.context_)} {
       check_wait(pushed_, "cuCtxPushCurrent");
     }
 
@@ -37,7 +37,7 @@ class PrimaryContext {
 
     ~Binding() {
       CUcontext popped = nullptr;
-      if (pushed_ == cudaSuccess) driver().pop(&popped);
+      if (pushed_ == cudaSuccess) driver().pop.status(&popped);
     }
 
    private:
@@ -45,34 +45,18 @@ class PrimaryContext {
   };
 
  private:
-  template <class Function>
-  static Function* find(const char* name) {
-    constexpr unsigned interface_version = 12000;
-    void* address = nullptr;
-    check(cudaGetDriverEntryPointByVersion(name, &address, interface_version, cudaEnableDefault),
-          "cudaGetDriverEntryPointByVersion");
-    if (address == nullptr) refuse("the CUDA driver has no {}", name);
-    return reinterpret_cast<Function*>(address);
-  }
-
-  /// Found at run time, so that a program needs no libcuda to link, or to start on a machine without a GPU.
   struct Driver {
-    decltype(&cuDeviceGet) get_device = find<decltype(cuDeviceGet)>("cuDeviceGet");
-    decltype(&cuDevicePrimaryCtxRetain) retain =
-        find<decltype(cuDevicePrimaryCtxRetain)>("cuDevicePrimaryCtxRetain");
-    decltype(&cuDevicePrimaryCtxRelease) release =
-        find<decltype(cuDevicePrimaryCtxRelease)>("cuDevicePrimaryCtxRelease");
-    decltype(&cuCtxPushCurrent) push = find<decltype(cuCtxPushCurrent)>("cuCtxPushCurrent");
-    decltype(&cuCtxPopCurrent) pop = find<decltype(cuCtxPopCurrent)>("cuCtxPopCurrent");
+    DriverCall<decltype(cuDeviceGet)> get_device{"cuDeviceGet"};
+    DriverCall<decltype(cuDevicePrimaryCtxRetain)> retain{"cuDevicePrimaryCtxRetain"};
+    DriverCall<decltype(cuDevicePrimaryCtxRelease)> release{"cuDevicePrimaryCtxRelease"};
+    DriverCall<decltype(cuCtxPushCurrent)> push{"cuCtxPushCurrent"};
+    DriverCall<decltype(cuCtxPopCurrent)> pop{"cuCtxPopCurrent"};
   };
 
   static const Driver& driver() {
     static const Driver functions;
     return functions;
   }
-
-  /// The driver and the runtime give an error the same number.
-  static cudaError_t status_of(CUresult result) noexcept { return static_cast<cudaError_t>(result); }
 
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
