@@ -3,6 +3,7 @@
 #include "conformance/suite.hpp"
 
 #include <cannpp/cpu/callback.hpp>
+#include <cannpp/cpu/graph.hpp>
 #include <cannpp/cpu/kernel.hpp>
 
 #include "support/kernel_files.hpp"
@@ -132,6 +133,23 @@ TEST_CASE("a stream that proceeds reports a kernel's failure too, and the callba
   CHECK(heard == 7);
   CHECK(rig.holds_only(y, 1));
   CHECK_NOTHROW(proceeding.synchronize());
+}
+
+TEST_CASE("a graph owns a callable, and each replay reports its own failure", "[kernel]") {
+  const Rig<Cpu> rig;
+  const Stream<Cpu> proceeding{rig.device, FailureMode::proceed};
+  Capture capture{rig.stream};
+  cpu::launch(rig.stream, "counter", 50, [replays = std::make_unique<int>()](cpu::Block block) {
+    if (block.index == 0 && ++*replays != 3) refuse("replay {}", *replays);
+  });
+  const Graph graph = capture.end();
+  for (const auto& [stream, text] :
+       {std::pair{&proceeding, "replay 1"}, std::pair{&rig.stream, "replay 2"}}) {
+    graph.replay(*stream);
+    CHECK_THAT(message_of<AsyncError>([failed = stream] { failed->synchronize(); }), ContainsSubstring(text));
+  }
+  graph.replay(rig.stream);
+  CHECK_NOTHROW(rig.device.synchronize());
 }
 
 TEST_CASE("observers see a kernel's name and how it uses its memory", "[kernel]") {

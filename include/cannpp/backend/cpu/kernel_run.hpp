@@ -5,10 +5,12 @@
 #include <cannpp/backend/cpu/kernel_export.hpp>
 #include <cannpp/backend/cpu/kernel_guards.hpp>
 #include <cannpp/core/error.hpp>
+#include <cannpp/runtime/detail/host_function.hpp>
 #include <cannpp/runtime/detail/kernel_launch.hpp>
 #include <cannpp/runtime/process_options.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -23,13 +25,13 @@ inline constexpr std::size_t max_kernel_blocks = INT32_MAX;
 
 namespace detail {
 
-/// One launch of a user's kernel. Running does not change it, so a graph may repeat it on any stream.
+/// One launch of a user's kernel. A graph may repeat it on any stream, one run after another.
 class KernelRun {
  public:
   explicit KernelRun(const KernelCall<Cpu>& call)
       : arguments{call.arguments.begin(), call.arguments.end()},
         name_{call.site.name},
-        code_{call.code},
+        code_{call.lease, call.site.where},
         blocks_{call.blocks},
         lanes_{std::min<std::size_t>(call.cores.vector_cores, call.blocks)} {}
 
@@ -57,14 +59,20 @@ class KernelRun {
  private:
   void work(Share& share) const noexcept {
     const cannpp::detail::InsideHostFunction inside;
+    std::size_t taken = 0;
     try {
       while (const auto chunk = share.next()) {
+        taken += chunk->end - chunk->begin;
         guarded_ ? run_guarded() : run({chunk->begin, blocks_}, chunk->end, arguments.data());
       }
     } catch (...) {
       share.fail(failure());
-      while (share.next()) {  // Takes the remaining blocks from the other threads too.
-      }
+      // Takes the remaining blocks from the other threads too.
+      while (const auto chunk = share.next()) taken += chunk->end - chunk->begin;
+    }
+    if (taken > 0 && units_done_.fetch_add(taken) + taken == (guarded_ ? 1 : blocks_)) {
+      units_done_ = 0;
+      failure_ = nullptr;
     }
   }
 
@@ -86,6 +94,8 @@ class KernelRun {
   std::size_t blocks_;
   std::size_t lanes_;
   bool guarded_ = process_option<Cpu>(ProcessOption::debug_kernel);
+
+  mutable std::atomic<std::size_t> units_done_{0};
   mutable std::mutex mutex_;
   mutable std::exception_ptr failure_;
 };

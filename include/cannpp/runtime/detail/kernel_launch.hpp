@@ -5,7 +5,6 @@
 #include <cannpp/core/kernel_signature.hpp>
 #include <cannpp/core/res_limit.hpp>
 #include <cannpp/runtime/detail/buffer_memory.hpp>
-#include <cannpp/runtime/detail/host_function.hpp>
 #include <cannpp/runtime/detail/submission.hpp>
 #include <cannpp/runtime/kernel_memory.hpp>
 #include <cannpp/runtime/operand.hpp>
@@ -29,7 +28,7 @@ struct KernelCall {
   std::size_t blocks;
   CoreCount cores;  ///< The limit in force.
   std::span<const KernelArgument> arguments;
-  detail::QueuedCode<B> code;  ///< Takes the exception of a kernel that runs on the host.
+  const detail::StreamLease<B>& lease;  ///< For a backend whose kernels can throw.
 };
 
 namespace detail {
@@ -63,13 +62,9 @@ class KernelLaunch {
     check_overlap<B>(operands);
     if (blocks == 0) return;
 
-    std::shared_ptr<const void> needed =
-        detail::submit<B>(lease, {WorkKind::kernel, site, operands}, [&](Submission<B>&) {
-          return queue(
-              KernelCall<B>{lease.stream.native(), site, blocks, cores, arguments_, {lease, site.where}});
-        });
-    Timeline& timeline = lease.stream.timeline;
-    if (timeline.hold(timeline.issue(), std::move(needed))) lease.stream.poll();
+    detail::submit<B>(lease, {WorkKind::kernel, site, operands}, [&](Submission<B>& submission) {
+      submission.hold(queue(KernelCall<B>{lease.stream.native(), site, blocks, cores, arguments_, lease}));
+    });
   }
 
  private:
