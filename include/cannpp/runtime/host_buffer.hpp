@@ -9,6 +9,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <memory>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -26,13 +27,17 @@ struct Subscript {
   Where where;
 };
 
+template <Backend B>
+[[gnu::noinline]] void show_access(const std::shared_ptr<Allocation<B>>& memory, const HostAccess& access) {
+  located(access.site, [&] { memory->device->observers.tell(&Observer<B>::host_touches, memory, access); });
+}
+
 /// Shows observers that the host is about to use `count` elements at `data`. One of them may throw.
 template <class T, Backend B>
 T* touched(const AnyView<B>& view, T* data, std::size_t count, HostAccess::Extent extent,
            const CallSite& site) {
   if (const auto& memory = Internals::of(view); memory && memory->watched()) [[unlikely]] {
-    const HostAccess access{site, data, count * sizeof(T), extent, !std::is_const_v<T>};
-    located(site, [&] { memory->device->observers.tell(&Observer<B>::host_touches, memory, access); });
+    show_access(memory, {site, data, count * sizeof(T), extent, !std::is_const_v<T>});
   }
   return data;
 }
