@@ -235,7 +235,7 @@ class Program {
 };
 
 template <Backend B>
-void check_programs(unsigned count, Mix mix) {
+static void check_programs(unsigned count, Mix mix) {
   const Device<B> device = open_device<B>();
   const Checker checker{device};
   Tally tally;

@@ -130,7 +130,7 @@ class ByteSet {
       const auto& [step, count, inner_span] = axes[depth - 1];
       std::size_t index = from < start + inner_span ? 0 : (from - start - inner_span) / step + 1;
       Range best = run_from(from, start + index * step, depth - 1);
-      while (++index < count && best.begin > std::max(from, start + index * step)) {
+      for (++index; index < count && best.begin > std::max(from, start + index * step); ++index) {
         const Range other = run_from(from, start + index * step, depth - 1);
         if (other.begin < best.begin) best = other;
       }

@@ -148,14 +148,14 @@ class History {
       split_at(run.end);
       at = segments_.upper_bound(run.begin);
     }
+    const auto redundant = [&](const Record& old) { return over(old, host) || replaces(record, past, old); };
     for (Address reached = run.begin; reached < run.end; reached = at++->first) {
       if (at == segments_.end() || at->second.begin > reached) {
         const Address gap_end = at == segments_.end() ? run.end : std::min(run.end, at->second.begin);
         at = segments_.emplace_hint(at, gap_end, Segment{reached, {}});
       }
       std::vector<Record>& records = at->second.records;
-      std::erase_if(records,
-                    [&](const Record& old) { return over(old, host) || replaces(record, past, old); });
+      std::erase_if(records, redundant);
       // NOLINTNEXTLINE(bugprone-use-after-move): that is in the last round.
       records.push_back(at->first == run.end ? std::move(record) : Record{record});
       if (reached > run.begin && std::prev(at)->second.records == records) absorb_previous(at);

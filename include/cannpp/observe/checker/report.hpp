@@ -62,7 +62,7 @@ inline std::string describe(const Use& use, std::string_view bytes, const Actor&
 }
 
 inline std::string describe(const ByteSet& bytes, const Origin& origin) {
-  const std::string bounds = describe(bytes.bounds(), origin);
+  std::string bounds = describe(bytes.bounds(), origin);
   const Layout* const layout = bytes.strided();
   if (layout == nullptr) return bounds;
   return fmt::format("shape {} with strides {} within {}", layout->shape(), layout->strides(), bounds);

@@ -48,7 +48,7 @@ class Watcher final : public Observer<B> {
             std::ranges::find_if(late, [&](const Finding& one) { return listener.hears(one.device); });
         if (found == late.end()) return listeners_.remove(listener);
         more = true;
-        const Finding finding = *found;
+        const Finding finding = std::move(*found);
         late.erase(found);
         listeners_.tell(finding, lock);
       });
@@ -257,7 +257,7 @@ class Watcher final : public Observer<B> {
       Lock lock{mutex_};
       live_.order.host_passes(marks);
       for (auto& late = live_.order.late_findings; !late.empty();) {
-        const Finding finding = late.front();
+        const Finding finding = std::move(late.front());
         late.pop_front();
         listeners_.tell(finding, lock);
       }
