@@ -51,6 +51,10 @@ foreach(source ${scenarios})
   cannpp_add_portable_example(${name} "${source}")
 endforeach()
 
+if(TARGET complex_mul_cannpp_on_double)
+  cannpp_test_example(complex_mul_cannpp_on_double COMMAND complex_mul_cannpp_on_double)
+endif()
+
 foreach(program checker checker_on_double)
   if(CANNPP_BUILD_TESTS AND TARGET ${program})
     set(test "example: a mistake ends a checked run of ${program}")
