@@ -9,6 +9,9 @@ NOT_CODE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|^[ \t]*#(?:\\\n|[^\n])*|R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])'""",
     re.DOTALL | re.MULTILINE)
 
+# These define nothing: they name another library's functions.
+C_PROTOTYPES = re.compile(r'extern "C" \{(?:[^{}=;]*\);)*\s*\}')
+
 # A specialisation for one of our types has the version in its name, too.
 ALLOWED = re.compile(r"namespace [\w:]+::inline CANNPP_ABI\b[\w:]*\s*\{\}|template <[^{]*<cannpp::[^{]*\{\};"
                      r"|static_assert\([^;]*;|HWY_(BEFORE|AFTER)_NAMESPACE\(\);")
@@ -17,7 +20,7 @@ ALLOWED = re.compile(r"namespace [\w:]+::inline CANNPP_ABI\b[\w:]*\s*\{\}|templa
 def file_scope(header):
     """The header's code, with every pair of braces emptied."""
     kept, depth = [], 0
-    for piece in re.split(r"([{}])", NOT_CODE.sub("", header.read_text())):
+    for piece in re.split(r"([{}])", NOT_CODE.sub("", C_PROTOTYPES.sub("", header.read_text()))):
         depth -= piece == "}"
         if depth == 0:
             kept.append(piece)
