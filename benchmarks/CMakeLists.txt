@@ -4,6 +4,7 @@ set(CANNPP_PEERS_ARCH native CACHE STRING "The -march of the hand-written loops 
 
 cannpp_add_program(operator_benchmark operators.cpp)
 cannpp_add_program(runtime_benchmark runtime.cpp)
+cannpp_add_program(family_benchmark families.cpp)
 set(benchmarks operator_benchmark runtime_benchmark)
 
 set(peers "${CANNPP_PEERS_PREFIX}")
@@ -50,9 +51,9 @@ add_custom_target(compile_time_benchmark
           "-DINCLUDES=$<TARGET_PROPERTY:runtime_benchmark,INCLUDE_DIRECTORIES>"
           -P "${CMAKE_CURRENT_SOURCE_DIR}/compile_time.cmake"
   USES_TERMINAL VERBATIM)
-add_dependencies(compile_time_benchmark ${benchmarks})  # So that no other compiler runs beside it.
+add_dependencies(compile_time_benchmark ${benchmarks} family_benchmark)  # So that no other compiler runs beside it.
 
-add_custom_target(benchmark COMMAND runtime_benchmark COMMAND operator_benchmark USES_TERMINAL)
+add_custom_target(benchmark COMMAND runtime_benchmark COMMAND family_benchmark COMMAND operator_benchmark USES_TERMINAL)
 add_dependencies(benchmark compile_time_benchmark)
 
 if(NOT TARGET cann_double)

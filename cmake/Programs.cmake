@@ -12,3 +12,10 @@ function(cannpp_add_program name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE cannpp::cannpp)
 endfunction()
+
+# For programs that compute little. Optimising them would take most of the test command's time.
+function(cannpp_compile_quickly)
+  foreach(target ${ARGN})
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+endfunction()

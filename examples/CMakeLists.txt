@@ -1,58 +1,85 @@
-# With one of these objects, a program runs under the Checker if CHECK_EXAMPLE is set.
-if(CANNPP_BUILD_TESTS)
-  add_library(under_checker OBJECT under_checker.cpp)
-  target_link_libraries(under_checker PRIVATE cannpp::cannpp)
-endif()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+# The examples of one backend share a precompiled example.hpp. With the object that it belongs to, a program runs
+# under the Checker if CHECK_EXAMPLE is set.
+set(variants cpu)
 if(TARGET ascend_on_double)
-  add_library(under_checker_on_double OBJECT under_checker.cpp)
-  target_compile_definitions(under_checker_on_double PRIVATE EXAMPLE_ON_ASCEND)
-  target_link_libraries(under_checker_on_double PRIVATE cannpp::cannpp ascend_on_double)
+  list(APPEND variants double)
+endif()
+foreach(variant ${variants})
+  add_library(examples_on_${variant} OBJECT EXCLUDE_FROM_ALL under_checker.cpp)
+  target_link_libraries(examples_on_${variant} PUBLIC cannpp::cannpp)
+  target_include_directories(examples_on_${variant} PUBLIC .)
+  target_precompile_headers(examples_on_${variant} PRIVATE example.hpp)
+  cannpp_compile_quickly(examples_on_${variant})
+endforeach()
+if(TARGET ascend_on_double)
+  target_compile_definitions(examples_on_double PUBLIC EXAMPLE_ON_ASCEND)
+  target_link_libraries(examples_on_double PUBLIC ascend_on_double)
 endif()
 
-# Has CTest run a program as it is and under the Checker: Ascend's if its name ends in _on_double, else Cpu's.
-function(cannpp_test_example program)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
-  string(REGEX MATCH "_on_double$" variant ${program})
-  target_link_libraries(${program} PRIVATE under_checker${variant})
-  set(checked "example: ${program} under the Checker")
-  foreach(test "example: ${program}" "${checked}")
-    add_test(NAME "${test}" COMMAND ${arg_COMMAND})
-    # The two may write the same files.
-    set_tests_properties("${test}" PROPERTIES LABELS example ENVIRONMENT "${arg_ENVIRONMENT}" RESOURCE_LOCK ${program})
-  endforeach()
-  set_property(TEST "${checked}" APPEND PROPERTY ENVIRONMENT CHECK_EXAMPLE=1)
-endfunction()
-
+# Adds the program `name` for Cpu, and unless it is CPU_ONLY, `name`_on_double for the CANN double. CTest runs each as it
+# is and under the Checker. Only one for Cpu that says OPTIMISED is.
 function(cannpp_add_example name source)
-  cannpp_add_program(${name} ${source})
-  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
-  if(CANNPP_BUILD_TESTS)
-    cannpp_test_example(${name} COMMAND ${name} ENVIRONMENT CANNPP_CPU_DEVICES=2)
-  endif()
+  cmake_parse_arguments(PARSE_ARGV 2 arg "CPU_ONLY;OPTIMISED" "" "LIBRARIES;LAUNCHER;ENVIRONMENT;ON_cpu;ON_double")
+  foreach(variant ${variants})
+    set(program ${name})
+    if(variant STREQUAL double AND arg_CPU_ONLY)
+      continue()
+    elseif(variant STREQUAL double)
+      set(program ${name}_on_double)
+    endif()
+
+    add_executable(${program} ${source})
+    target_link_libraries(${program} PRIVATE cannpp::cannpp ${arg_LIBRARIES})
+    target_include_directories(${program} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+    if(NOT CANNPP_BUILD_TESTS)
+      continue()
+    endif()
+
+    target_link_libraries(${program} PRIVATE examples_on_${variant})
+    if(variant STREQUAL double OR NOT arg_OPTIMISED)
+      cannpp_compile_quickly(${program})
+      target_precompile_headers(${program} REUSE_FROM examples_on_${variant})
+    endif()
+    set(checked "example: ${program} under the Checker")
+    foreach(test "example: ${program}" "${checked}")
+      add_test(NAME "${test}" COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${program}> ${arg_ON_${variant}})
+      # The two may write the same files.
+      set_tests_properties("${test}" PROPERTIES LABELS example RESOURCE_LOCK ${program}
+                           ENVIRONMENT "CANNPP_CPU_DEVICES=2;${arg_ENVIRONMENT}")
+    endforeach()
+    set_property(TEST "${checked}" APPEND PROPERTY ENVIRONMENT CHECK_EXAMPLE=1)
+  endforeach()
 endfunction()
 
-# An example that is written over example.hpp: on Cpu, and beside the tests on the CANN double too.
-function(cannpp_add_portable_example name source)
-  cannpp_add_example(${name} ${source})
-  if(TARGET ascend_on_double)
-    cannpp_add_example(${name}_on_double ${source})
-    target_compile_definitions(${name}_on_double PRIVATE EXAMPLE_ON_ASCEND)
-    target_link_libraries(${name}_on_double PRIVATE ascend_on_double)
-  endif()
-endfunction()
-
-cannpp_add_example(quick_start quick_start.cpp)
-cannpp_add_example(two_phases two_phases.cpp)
+cannpp_add_example(quick_start quick_start.cpp CPU_ONLY OPTIMISED)
+cannpp_add_example(two_phases two_phases.cpp CPU_ONLY OPTIMISED)
+cannpp_add_example(own_operator extending/own_operator.cpp CPU_ONLY)
 add_custom_target(demo COMMAND quick_start USES_TERMINAL)
 
 file(GLOB scenarios CONFIGURE_DEPENDS scenarios/*.cpp)
 foreach(source ${scenarios})
   cmake_path(GET source STEM name)
-  cannpp_add_portable_example(${name} "${source}")
+  cannpp_add_example(${name} "${source}")
 endforeach()
 
+add_subdirectory(kernels)
+add_subdirectory(applications)
+
+# It has a backend, and so a Checker, of its own.
+cannpp_add_program(own_backend extending/own_backend.cpp)
+cannpp_compile_quickly(own_backend)
+if(CANNPP_BUILD_TESTS)
+  add_test(NAME "example: own_backend" COMMAND own_backend)
+  set_tests_properties("example: own_backend" PROPERTIES LABELS example)
+endif()
+
 if(TARGET complex_mul_cannpp_on_double)
-  cannpp_test_example(complex_mul_cannpp_on_double COMMAND complex_mul_cannpp_on_double)
+  target_link_libraries(complex_mul_cannpp_on_double PRIVATE examples_on_double)
+  set(test "example: complex_mul_cannpp_on_double under the Checker")
+  add_test(NAME "${test}" COMMAND complex_mul_cannpp_on_double)
+  set_tests_properties("${test}" PROPERTIES LABELS example ENVIRONMENT CHECK_EXAMPLE=1)
 endif()
 
 foreach(program checker checker_on_double)
@@ -62,10 +89,4 @@ foreach(program checker checker_on_double)
     set_tests_properties("${test}" PROPERTIES LABELS example ENVIRONMENT CHECK_EXAMPLE=with_a_mistake
                          PASS_REGULAR_EXPRESSION "^Stream::copy: nothing wrote")
   endif()
-endforeach()
-
-# What a family's tests or an application need beyond that.
-file(GLOB extras CONFIGURE_DEPENDS */*.cmake)
-foreach(extra ${extras})
-  include("${extra}")
 endforeach()

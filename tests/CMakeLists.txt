@@ -22,14 +22,54 @@ function(cannpp_add_tests name label)
                        PROPERTIES LABELS ${label} SKIP_RETURN_CODE 4)
 endfunction()
 
+# One unit of several sources, where UNITY_BUILD cannot serve: it takes neither a unit's own options nor, before
+# CMake 3.31, CUDA sources.
+function(write_unit file)
+  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"\\1\"  // NOLINT(bugprone-suspicious-include)\n")
+  string(JOIN "" includes ${ARGN})
+  file(CONFIGURE OUTPUT ${file} CONTENT "${includes}")
+endfunction()
+
 # The conformance suite, for the backends that the calling folder's backends.hpp lists.
 function(cannpp_add_conformance name label)
-  file(GLOB own_family_tests CONFIGURE_DEPENDS families/*.cpp)
-  cannpp_add_tests(${name} ${label} ${operator_tests} ${runtime_tests} ${family_tests} ${own_family_tests})
-  set_source_files_properties(${family_tests} ${own_family_tests} PROPERTIES UNITY_GROUP families)
+  cannpp_add_tests(${name} ${label} ${operator_tests} ${runtime_tests})
   set_source_files_properties(${runtime_tests} PROPERTIES UNITY_GROUP runtime)
   set_source_files_properties(${operator_tests} PROPERTIES UNITY_GROUP operators)
 endfunction()
+
+# Adds the tests of the optional families of calls, with the calling folder's own. They compute little, and compile
+# several times as fast without optimisation.
+function(cannpp_add_families name)
+  file(GLOB own CONFIGURE_DEPENDS families/*.cpp)
+  set(unit "${CMAKE_CURRENT_BINARY_DIR}/families.cpp")
+  write_unit("${unit}" ${family_tests} ${own})
+  target_sources(${name} PRIVATE "${unit}")
+  set_source_files_properties("${unit}" PROPERTIES COMPILE_OPTIONS -O0)
+endfunction()
+
+# NumPy 2.1 is the first with DLPack's versioned tensors.
+function(has_numpy valid python)
+  execute_process(COMMAND "${python}" -c "import numpy; numpy.ones(1).__dlpack__(max_version=(1, 0))"
+                  RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+  if(failed)
+    set(${valid} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+# A test that runs a script with NumPy: an installed one, or conda-forge's. With neither, it is reported as disabled.
+function(cannpp_add_numpy_test name script)
+  set(search CANNPP_PYTHON python3 VALIDATOR has_numpy DOC "A Python with NumPy 2.1 or newer, for the tests")
+  find_program(${search})
+  if(NOT CANNPP_PYTHON)
+    cannpp_conda_prefix(numpy_prefix numpy "numpy>=2.1" nomkl)
+    find_program(${search} PATHS "${numpy_prefix}/bin" NO_DEFAULT_PATH)
+  endif()
+  add_test(NAME "numpy: ${name}" COMMAND "${CANNPP_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/${script}" ${ARGN})
+  set_tests_properties("numpy: ${name}" PROPERTIES LABELS numpy DISABLED "$<NOT:$<BOOL:${CANNPP_PYTHON}>>")
+endfunction()
+
+string(FIND "${CMAKE_CXX_FLAGS}" -fsanitize position)
+string(COMPARE NOTEQUAL ${position} -1 sanitizing)
 
 add_subdirectory(cpu)
 add_subdirectory(ascend)
@@ -40,9 +80,11 @@ add_subdirectory(compile_failures)
 if(CANNPP_BUILD_CUDA)
   add_subdirectory(cuda)
 endif()
+add_subdirectory(kernel_binaries)
+add_subdirectory(interop)
 
-# What a family's tests need beyond the programs above.
-file(GLOB extras CONFIGURE_DEPENDS conformance/families/*.cmake)
-foreach(extra ${extras})
-  include("${extra}")
-endforeach()
+# These would show a sanitizer nothing that the others do not.
+if(NOT sanitizing)
+  add_subdirectory(observe)
+  add_subdirectory(own_backend)
+endif()

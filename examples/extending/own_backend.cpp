@@ -2,6 +2,8 @@
 
 #include "plain_kernels.hpp"
 
+#include <cannpp/checker.hpp>
+
 #include <complex>
 #include <vector>
 
@@ -10,6 +12,7 @@ using B = plain::Plain;
 
 int main() {
   const Device<B> device{1};
+  const Checker checker{device};  // It works on any backend.
   const Stream producer{device};
   const Stream consumer{device};
   const Event filled{device};

@@ -12,6 +12,7 @@ endif()
 add_subdirectory(../cann_double ../cann_double)
 
 cannpp_add_conformance(ascend_conformance ascend)
+cannpp_add_families(ascend_conformance)
 
 set(sources aclnn.cpp failures.cpp guest.cpp packed_outputs.cpp routes.cpp strictness.cpp transfers.cpp)
 cannpp_add_tests(ascend_tests ascend ${sources})
@@ -31,6 +32,9 @@ endforeach()
 
 add_library(manual_samples OBJECT ../docs/samples.cpp)
 target_link_libraries(manual_samples PRIVATE cannpp::cannpp ascend_on_double)
+
+# The double does the computing. The example on cannpp stays optimised, for the warnings that need that.
+cannpp_compile_quickly(ascend_conformance ascend_tests manual_samples)
 
 function(expect_ascend_failure name expected)
   set(folders "$<TARGET_PROPERTY:ascend_tests,INCLUDE_DIRECTORIES>")

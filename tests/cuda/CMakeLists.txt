@@ -1,11 +1,4 @@
-# One unit for each program, written here because UNITY_BUILD takes CUDA sources only from CMake 3.31.
-function(write_unit file)
-  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"\\1\"  // NOLINT(bugprone-suspicious-include)\n")
-  string(JOIN "" includes ${ARGN})
-  file(CONFIGURE OUTPUT ${file} CONTENT "${includes}")
-endfunction()
-
-set(portable_tests ${runtime_tests} ${operator_tests} ${family_tests} kernels.cpp libraries.cpp)
+set(portable_tests ${runtime_tests} ${operator_tests} kernels.cpp libraries.cpp)
 
 # Builds plugin.hpp's shared library for a test program.
 function(add_plugin program source)
@@ -18,7 +11,7 @@ endfunction()
 
 # On a GPU. Without one, every test is reported as skipped.
 if(CMAKE_CUDA_COMPILER)
-  write_unit(on_gpu.cu ${portable_tests} gpu.cu)
+  write_unit(on_gpu.cu ${portable_tests} ${family_tests} gpu.cu)
   cannpp_add_tests(cuda_tests cuda "${CMAKE_CURRENT_BINARY_DIR}/on_gpu.cu")
   cannpp_use_cuda(cuda_tests)
   target_compile_definitions(cuda_tests PRIVATE CANNPP_TEST_THINNING=1)
@@ -58,9 +51,9 @@ endif()
 # On the host: the same backend and kernels over an emulated runtime, under ASan and UBSan.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   file(GLOB emulator CONFIGURE_DEPENDS emulator/*.cpp)
-  file(GLOB own_family_tests CONFIGURE_DEPENDS families/*.cpp)
-  write_unit(emulated.cpp ${portable_tests} ${own_family_tests} runtime.cpp indexing.cpp)
+  write_unit(emulated.cpp ${portable_tests} runtime.cpp indexing.cpp)
   cannpp_add_tests(cuda_emulated_tests cuda-emulated "${CMAKE_CURRENT_BINARY_DIR}/emulated.cpp" ${emulator})
+  cannpp_add_families(cuda_emulated_tests)
   add_plugin(cuda_emulated_tests plugin.cpp)
   target_link_libraries(cuda_emulated_tests PRIVATE ${CMAKE_DL_LIBS})
   target_compile_definitions(cuda_emulated_tests PRIVATE CANNPP_TEST_THINNING=3)

@@ -1,6 +1,6 @@
-cannpp_add_example(callable_kernel "${CMAKE_CURRENT_LIST_DIR}/callable.cpp")
+cannpp_add_example(callable_kernel callable.cpp CPU_ONLY)
 
-add_library(add_kernel MODULE "${CMAKE_CURRENT_LIST_DIR}/add.cpp")
+add_library(add_kernel MODULE add.cpp)
 target_link_libraries(add_kernel PRIVATE cannpp::cannpp)
 
 function(set_example_binary example binary)

@@ -1,0 +1,25 @@
+# The binary that each backend's tests load.
+
+function(give_kernel_binary program binary file)
+  add_dependencies(${program} ${binary})
+  target_compile_definitions(${program} PRIVATE KERNEL_BINARY="${file}")
+endfunction()
+
+function(add_kernel_binary program name)
+  add_library(kernels_${name} MODULE ${name}.cpp)
+  target_include_directories(kernels_${name} PRIVATE ${ARGN})
+  give_kernel_binary(${program} kernels_${name} "$<TARGET_FILE:kernels_${name}>")
+endfunction()
+
+add_kernel_binary(cpu_tests for_cpu "${PROJECT_SOURCE_DIR}/include")
+if(TARGET cann_double)
+  add_kernel_binary(ascend_conformance for_double ../cann_double/include)
+endif()
+if(TARGET cuda_emulated_tests)
+  add_kernel_binary(cuda_emulated_tests for_emulator ../cuda/emulator/include)
+endif()
+if(TARGET cuda_tests)
+  add_library(kernels_for_gpu OBJECT for_gpu.cu)
+  set_target_properties(kernels_for_gpu PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 75-virtual)
+  give_kernel_binary(cuda_tests kernels_for_gpu "$<TARGET_OBJECTS:kernels_for_gpu>")
+endif()
