@@ -25,6 +25,7 @@ inline constexpr std::size_t memory_limit = std::size_t{256} << 10;
 
 /// A backend's part in the soak. Its source file specialises this with:
 ///   create_stream, destroy_stream   a native stream, as an application would make it without the library;
+///   copy_by_own_code                queues a copy as a user's kernel or native call;
 ///   sabotage                        makes some later native call fail, on whichever thread makes it;
 ///   stop_sabotage                   withdraws that;
 ///   native_handles                  how many the process holds.

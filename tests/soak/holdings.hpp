@@ -4,10 +4,12 @@
 
 #include "commons.hpp"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -125,21 +127,36 @@ class Holdings {
     }
   }
 
-  /// Makes the next work on `lane` follow all earlier work on `part`, in one of the ways that a user has.
-  void order(const LanePtr<B>& lane, const Part<B>& part) {
-    LanePtr<B>& last = part.contents->last_user;
-    if (last && last != lane) {
-      const Event<B>& event = last->end ? *last->end : record(*last);
-      const bool would_mix_failures =
-          last->failure != FailureLedger::none && (lane->shared || lane->failure != FailureLedger::none);
-      if (last->device != lane->device || would_mix_failures || random_.one_in(16)) {
-        synchronising(last->failure, [&] { event.synchronize(any_timeout()); });
-      } else if (!random_.one_in(8) || !event.ready()) {
-        if (last->failure != FailureLedger::none) ledger.spread(lane->failure = last->failure);
-        lane->stream()->wait(event);
-      }
-    }
-    last = lane;
+  /// Often all of a buffer. All of a large one is slow, and matters only where small work is run inline.
+  std::size_t count_within(std::size_t size) {
+    const std::size_t count = random_.one_in(2) ? size : std::min(size, random_.among(sizes));
+    return FinishesInline<B> && random_.one_in(4) ? count : std::min(count, sizes[sizes.size() - 2]);
+  }
+
+  /// One element in is misaligned for CANN's copies, and eight is aligned again.
+  std::size_t any_shift() {
+    static constexpr std::array<std::size_t, 4> shifts{0, 0, 1, 8};
+    return random_.among(shifts);
+  }
+
+  Part<B> part_of(const Buffer<B>& buffer) {
+    const std::size_t count = count_within(buffer.size());
+    return buffer.part(count, any_shift());
+  }
+
+  /// A lane whose next work follows all earlier work on `parts`.
+  LanePtr<B> lane_for(std::size_t id, std::initializer_list<Part<B>> parts) {
+    LanePtr<B> lane = any_lane(id);
+    for (const Part<B>& part : parts) order(lane, part);
+    return lane;
+  }
+
+  /// Has `queue` put `result` into `output`. A call that throws may do part of it.
+  static void write(const LanePtr<B>& lane, const Part<B>& output, const Values& result,
+                    const std::invocable<const Stream<B>&> auto& queue) {
+    std::ranges::fill(output.values(), unknown);
+    queue(*lane->stream());
+    if (lane->failure == FailureLedger::none) std::ranges::copy(result, output.values().begin());
   }
 
   /// Runs a call that synchronises a lane, which must take new work afterwards.
@@ -166,7 +183,24 @@ class Holdings {
     std::shared_ptr<Event<B>> event;
   };
 
-  /// False if it reported a planted failure. One of a native call says nothing about the work, so it goes on.
+  /// Makes the next work on `lane` follow all earlier work on `part`, in one of the ways that a user has.
+  void order(const LanePtr<B>& lane, const Part<B>& part) {
+    LanePtr<B>& last = part.contents->last_user;
+    if (last && last != lane) {
+      const Event<B>& event = last->end ? *last->end : record(*last);
+      const bool would_mix_failures =
+          last->failure != FailureLedger::none && (lane->shared || lane->failure != FailureLedger::none);
+      if (last->device != lane->device || would_mix_failures || random_.one_in(16)) {
+        synchronising(last->failure, [&] { event.synchronize(any_timeout()); });
+      } else if (!random_.one_in(8) || !event.ready()) {
+        if (last->failure != FailureLedger::none) ledger.spread(lane->failure = last->failure);
+        lane->stream()->wait(event);
+      }
+    }
+    last = lane;
+  }
+
+  /// False if it reported a planted failure. A native call's failure shows nothing, and ends the step.
   static bool synchronising(FailureLedger::Id due, const std::invocable auto& call) {
     try {
       call();

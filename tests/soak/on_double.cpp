@@ -1,4 +1,5 @@
 #include <cannpp/ascend.hpp>
+#include <cannpp/ascend/graph.hpp>
 
 #include "soak.hpp"
 
@@ -19,6 +20,17 @@ struct cannpp::soak::Native<cannpp::Ascend> {
   static void destroy_stream(const Device<Ascend>& device, aclrtStream stream) {
     ascend::check(aclrtSetCurrentContext(device.native()), "aclrtSetCurrentContext");
     if (aclrtDestroyStream(stream) != ACL_SUCCESS) std::ignore = aclGetRecentErrMsg();
+  }
+
+  /// As one row of a matrix, which needs no alignment.
+  static void copy_by_own_code(const Stream<Ascend>& stream, const TensorView<Value, Ascend>& from,
+                               const TensorView<Value, Ascend>& to) {
+    if (from.data() == to.data()) return;
+    stream.submit_native({from}, {to}, [&, bytes = to.size_bytes()](aclrtStream native) {
+      ascend::check(aclrtMemcpy2dAsync(to.data(), bytes, from.data(), bytes, bytes, 1,
+                                       ACL_MEMCPY_DEVICE_TO_DEVICE, native),
+                    "aclrtMemcpy2dAsync");
+    });
   }
 
   /// Not the calls that choose a context: without them a destructor has no way to release anything.

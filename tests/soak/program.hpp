@@ -3,6 +3,7 @@
 // One thread's random program. Each step makes its calls and does the same to the model.
 
 #include "holdings.hpp"
+#include "products.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,8 +11,8 @@
 #include <concepts>
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <stdexcept>
+#include <string_view>
 #include <thread>
 #include <utility>
 
@@ -35,19 +36,7 @@ class Program {
   }
 
  private:
-  using Op = ComplexMul<Value>;
   using Step = void (Program::*)();
-
-  /// The model of w = u·v.
-  struct Product {
-    Part<B> u, v, w;
-    bool conjugate_v;
-  };
-
-  struct Plan {
-    std::shared_ptr<OpExecutor<Op, B>> executor;
-    Product product;
-  };
 
   Step next_step() {
     static constexpr std::pair<std::size_t, Step> weights[] = {{28, &Program::upload},
@@ -57,6 +46,8 @@ class Program {
                                                                {14, &Program::multiply},
                                                                {6, &Program::plan},
                                                                {12, &Program::execute},
+                                                               {4, &Program::capture},
+                                                               {8, &Program::replay},
                                                                {24, &Program::check_in_stream},
                                                                {8, &Program::check_on_host},
                                                                {14, &Program::drop_buffer},
@@ -89,51 +80,24 @@ class Program {
     return false;
   }
 
-  /// Often all of a buffer. All of a large one is slow, and matters only where small work is run inline.
-  std::size_t count_within(std::size_t size) {
-    const std::size_t count = random_.one_in(2) ? size : std::min(size, random_.among(sizes));
-    return FinishesInline<B> && random_.one_in(4) ? count : std::min(count, sizes[sizes.size() - 2]);
-  }
-
-  /// One element in is misaligned for CANN's copies, and eight is aligned again.
-  std::size_t any_shift() {
-    static constexpr std::array<std::size_t, 4> shifts{0, 0, 1, 8};
-    return random_.among(shifts);
-  }
-
-  Part<B> part_of(const Buffer<B>& buffer) {
-    const std::size_t count = count_within(buffer.size());
-    return buffer.part(count, any_shift());
-  }
-
-  /// Queues work that reads `inputs` and puts `result` into `output`. A call that throws may do part of it.
-  void write(const Part<B>& output, const Values& result, std::initializer_list<Part<B>> inputs,
-             const std::invocable<const Stream<B>&> auto& queue) {
-    const LanePtr<B> lane = held_.any_lane(id_);
-    for (const Part<B>& input : inputs) held_.order(lane, input);
-    held_.order(lane, output);
-    std::ranges::fill(output.values(), unknown);
-    queue(*lane->stream());
-    if (lane->failure == FailureLedger::none) std::ranges::copy(result, output.values().begin());
-  }
-
   static Values snapshot(const Part<B>& part) { return {part.values().begin(), part.values().end()}; }
 
   void upload() {
     const Buffer<B>& to = held_.buffer(id_);
-    const Part<B> part = part_of(to);
+    const Part<B> part = held_.part_of(to);
     const Values values = random_values(random_, part.count);
     HostBuffer<Value, B> staging{held_.device(id_), values.size()};
     std::ranges::copy(values, staging.begin());
-    write(part, values, {}, [&](const Stream<B>& stream) { stream.copy_async(staging, to.view(part)); });
+    held_.write(held_.lane_for(id_, {part}), part, values,
+                [&](const Stream<B>& stream) { stream.copy_async(staging, to.view(part)); });
   }
 
   void fill() {
     const Buffer<B>& to = held_.buffer(id_);
-    const Part<B> part = part_of(to);
+    const Part<B> part = held_.part_of(to);
     const Value value = random_values(random_, 1).front();
-    write(part, Values(part.count, value), {},
-          [&](const Stream<B>& stream) { stream.fill(to.view(part), value); });
+    held_.write(held_.lane_for(id_, {part}), part, Values(part.count, value),
+                [&](const Stream<B>& stream) { stream.fill(to.view(part), value); });
   }
 
   /// Either end may be on another device than the stream.
@@ -141,12 +105,16 @@ class Program {
     const Buffer<B>* from = &held_.buffer(id_);
     const Buffer<B>* to = &held_.buffer(other_id_);
     if (random_.one_in(2)) std::swap(from, to);
-    const std::size_t count = count_within(std::min(from->size(), to->size()));
-    const std::size_t shift = any_shift();
+    const std::size_t count = held_.count_within(std::min(from->size(), to->size()));
+    const std::size_t shift = held_.any_shift();
     const Part<B> source = from->part(count, shift);
     const Part<B> target = to->part(count, shift);
-    write(target, snapshot(source), {source},
-          [&](const Stream<B>& stream) { stream.copy_async(from->view(source), to->view(target)); });
+    held_.write(held_.lane_for(id_, {source, target}), target, snapshot(source),
+                [&](const Stream<B>& stream) {
+                  if (other_id_ != id_ || random_.one_in(2))
+                    return stream.copy_async(from->view(source), to->view(target));
+                  Native<B>::copy_by_own_code(stream, from->view(source), to->view(target));
+                });
   }
 
   /// All threads' streams read one block.
@@ -155,67 +123,23 @@ class Program {
     const SharedDevice<B>& shared = commons_.devices[id_];
     const Buffer<B>& to = held_.buffer(id_);
     const Part<B> part = to.part(std::min(to.size(), shared.values.size()), 0);
-    write(part, {shared.values.data(), shared.values.data() + part.count}, {}, [&](const Stream<B>& stream) {
-      stream.copy_async(shared.constants.view({part.count}), to.view(part));
-    });
+    held_.write(held_.lane_for(id_, {part}), part, {shared.values.data(), shared.values.data() + part.count},
+                [&](const Stream<B>& stream) {
+                  stream.copy_async(shared.constants.view({part.count}), to.view(part));
+                });
   }
 
-  /// With `count` elements if the buffers have as many.
-  std::pair<Product, ArgsOf<Op, B>> choose_product(std::optional<std::size_t> count = {}) {
-    const Buffer<B>& u = held_.buffer(id_);
-    const Buffer<B>& v = held_.buffer(id_);
-    const Buffer<B>& w = held_.buffer(id_);
-    const std::size_t room = std::min({u.size(), v.size(), w.size()});
-    if (!count || *count > room) count = count_within(room);
-    const std::size_t shift = any_shift();
-    const Product chosen{u.part(*count, shift), v.part(*count, shift), w.part(*count, shift),
-                         random_.one_in(4)};
-    return {chosen, {u.view(chosen.u), v.view(chosen.v), w.view(chosen.w), chosen.conjugate_v}};
-  }
-
-  void write(const Product& of, const std::invocable<const Stream<B>&> auto& queue) {
-    write(of.w, product(of.u.values(), of.v.values(), of.conjugate_v), {of.u, of.v}, queue);
-  }
-
-  void multiply() {
-    const auto chosen = choose_product();
-    write(chosen.first, [&](const Stream<B>& stream) {
-      std::optional<ResLimitScope<B>> limit;
-      if (random_.one_in(4)) limit.emplace(stream, ResLimit{.vector_cores = 1});
-      cannpp::run<Op>(stream, chosen.second);
-    });
-  }
-
-  void plan() {
-    std::optional<Plan>& plan = plans_[id_];
-    const auto [chosen, args] = choose_product(plan ? std::optional{plan->product.w.count} : std::nullopt);
-    if (plan && plan->product.w.count == chosen.w.count && random_.one_in(2)) {
-      plan->executor->rebind(args);
-      plan->product = chosen;
-      return;
-    }
-    auto planned = get_workspace_size<Op>(*held_.any_lane(id_)->stream(), args);
-    if (plan) held_.discard(std::move(plan->executor));
-    plan = {std::make_shared<OpExecutor<Op, B>>(std::move(planned.executor)), chosen};
-  }
-
-  /// The handles of its buffers may be long gone.
-  void execute() {
-    if (!plans_[id_]) return plan();
-    const OpExecutor<Op, B>& executor = *plans_[id_]->executor;
-    write(plans_[id_]->product, [&](const Stream<B>& stream) {
-      if (random_.one_in(2)) return executor.execute(stream);
-      DeviceBuffer<std::byte, B> workspace{held_.device(id_), executor.workspace_size()};
-      executor.execute(stream, workspace);
-    });
-  }
+  void multiply() { products_[id_].multiply(); }
+  void plan() { products_[id_].plan(); }
+  void execute() { products_[id_].execute(); }
+  void capture() { products_[id_].capture(); }
+  void replay() { products_[id_].replay(); }
 
   /// Compares without waiting, so that the buffer can go while its work is still in flight.
   void check_in_stream() {
     const Buffer<B>& buffer = held_.buffer(id_);
-    const Part<B> part = part_of(buffer);
-    const LanePtr<B> lane = held_.any_lane(id_);
-    held_.order(lane, part);
+    const Part<B> part = held_.part_of(buffer);
+    const LanePtr<B> lane = held_.lane_for(id_, {part});
     HostBuffer<Value, B> found{held_.device(id_), part.count};
     const auto stream = lane->stream();
     stream->copy_async(buffer.view(part), found);
@@ -227,9 +151,8 @@ class Program {
 
   void check_on_host() {
     const Buffer<B>& buffer = held_.buffer(id_);
-    const Part<B> part = part_of(buffer);
-    const LanePtr<B> lane = held_.any_lane(id_);
-    held_.order(lane, part);
+    const Part<B> part = held_.part_of(buffer);
+    const LanePtr<B> lane = held_.lane_for(id_, {part});
     const bool may_be_skipped = lane->failure != FailureLedger::none;
     Values found(part.count, unknown);
     held_.healing(
@@ -289,7 +212,7 @@ class Program {
   Commons<B>& commons_;
   Random& random_;
   Holdings<B> held_;
-  std::array<std::optional<Plan>, device_count> plans_;
+  std::array<Products<B>, device_count> products_{{{held_, random_, 0}, {held_, random_, 1}}};
   std::size_t id_ = 0;  // The device of the present step.
   std::size_t other_id_ = 0;
 };
