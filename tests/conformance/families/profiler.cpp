@@ -16,14 +16,14 @@ using namespace std::chrono_literals;
 using Names = std::vector<std::string>;
 using Clock = std::chrono::steady_clock;
 
-inline Names names_of(const std::vector<ProfileRecord>& records) {
+static Names names_of(const std::vector<ProfileRecord>& records) {
   Names names;
   for (const ProfileRecord& record : records)
     names.push_back(fmt::format("{} {}", record.stream, record.name));
   return names;
 }
 
-inline std::size_t count_of(const Profile& profile, RecordKind kind) {
+static std::size_t count_of(const Profile& profile, RecordKind kind) {
   std::size_t count = 0;
   for (const ProfileRow& row : profile.summary) count += row.kind == kind ? row.count : 0;
   return count;

@@ -4,6 +4,8 @@
 #include "observe/full_disk.hpp"
 #include "observe/scratch_folder.hpp"
 
+#include <cannpp/checker.hpp>
+#include <cannpp/cpu/kernel.hpp>
 #include <cannpp/cpu/profiler.hpp>
 #include <cannpp/dump.hpp>
 
@@ -54,6 +56,30 @@ TEST_CASE("a trace replaces a file only when it is whole, and nothing else ever"
              ContainsSubstring("not a regular file"));
   CHECK_THAT(message_of([&] { write_chrome_trace(scratch.path / "no" / "such", profile); }),
              ContainsSubstring("No such file"));
+}
+
+TEST_CASE("a kernel is timed and dumped beside the Checker, and one that fails leaves its inputs", "[dump]") {
+  const Rig<Cpu> rig;
+  const Checker checker{rig.device};
+  std::vector<std::string> seen;
+  const Dump dump{
+      rig.device, [&](const DumpedTensor& tensor) {
+        seen.push_back(fmt::format("{} {} {}", tensor.op, tensor.argument, tensor.values<float>()[0]));
+      }};
+  const Profiler profiler{rig.device};
+  auto y = rig.filled(1, 1);
+  const auto twice = [](cpu::Block /*block*/, std::span<float> out) {
+    if ((out[0] *= 2) > 2) throw Error{"too large"};
+  };
+  cpu::launch(rig.stream, "first", 1, twice, updating("y", y));
+  cpu::launch(rig.stream, "second", 1, twice, updating("y", y));
+  CHECK_THROWS_AS(rig.stream.synchronize(), AsyncError);
+
+  CHECK(dump.flush() == DumpCounts{.dumped = 3, .failed = 1});
+  CHECK(seen == std::vector<std::string>{"first y 1", "first y 2", "second y 2"});
+  const Profile profile = profiler.collect();
+  CHECK((profile.records.back().kind == RecordKind::kernel && profile.records.back().name == "first"));
+  CHECK(profile.dropped == ProfileDrops{.failed = 1});
 }
 
 TEST_CASE("a callback may end its own profiler", "[profiler]") {

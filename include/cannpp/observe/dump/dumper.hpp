@@ -146,9 +146,9 @@ class Dumper final : public Follower<B, StagedCall> {
     failed_ += outputs.tensors.size();
   }
 
-  /// Only the library's own kind of description promises that an output is not read too.
+  /// Nobody knows whether another library reads what it writes.
   static std::array<Side, 2> describe(const Work<B>& work) {
-    const bool outputs_are_inputs = work.kind != WorkKind::op || work.may_read_outputs;
+    const bool outputs_are_inputs = work.kind == WorkKind::native || work.may_read_outputs;
     std::array<Side, 2> sides;
     for (std::size_t position = 0; position < work.operands.size(); ++position) {
       const Operand<B>& operand = work.operands[position];

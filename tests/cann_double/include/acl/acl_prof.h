@@ -3,10 +3,10 @@
 
 #include <acl/acl_base.h>
 
-#define ACL_PROF_ACL_API 0x0001ULL
-#define ACL_PROF_TASK_TIME 0x0002ULL
-#define ACL_PROF_AICORE_METRICS 0x0004ULL
-#define ACL_PROF_MSPROFTX 0x0080ULL
+inline constexpr uint64_t ACL_PROF_ACL_API = 0x0001;
+inline constexpr uint64_t ACL_PROF_TASK_TIME = 0x0002;
+inline constexpr uint64_t ACL_PROF_AICORE_METRICS = 0x0004;
+inline constexpr uint64_t ACL_PROF_MSPROFTX = 0x0080;
 
 enum aclprofAicoreMetrics {
   ACL_AICORE_ARITHMETIC_UTILIZATION = 0,
