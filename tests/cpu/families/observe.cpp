@@ -69,7 +69,8 @@ TEST_CASE("a kernel is timed and dumped beside the Checker, and one that fails l
   const Profiler profiler{rig.device};
   auto y = rig.filled(1, 1);
   const auto twice = [](cpu::Block /*block*/, std::span<float> out) {
-    if ((out[0] *= 2) > 2) throw Error{"too large"};
+    out[0] *= 2;
+    if (out[0] > 2) throw Error{"too large"};
   };
   cpu::launch(rig.stream, "first", 1, twice, updating("y", y));
   cpu::launch(rig.stream, "second", 1, twice, updating("y", y));
