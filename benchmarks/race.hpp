@@ -10,10 +10,14 @@
 #include <string>
 #include <vector>
 
+#ifdef CANNPP_BENCHMARK_PEERS
+#include "peers/peers.hpp"
+#endif
+
 namespace cannpp::bench {
 
 /// Gives the contenders short turns, so that a drift in the machine's speed meets them all, and keeps each
-/// one's best median. Each group keeps only those near its fastest in the running.
+/// one's best median. Each group keeps only those near its fastest in the running. The first group is cannpp.
 class Race {
  public:
   struct Result {
@@ -29,6 +33,9 @@ class Race {
           double& time = times.try_emplace(&contender, Result{}.time).first->second;
           if (margin > 0 && time > margin * best_[group].time) continue;
           wait_until_quiet();
+#ifdef CANNPP_BENCHMARK_PEERS
+          if (group > 0) spread_peer_threads();
+#endif
           time = std::min(time, median_time(contender.run, 7'000));
           if (time < best_[group].time) best_[group] = {contender.name, time};
         }

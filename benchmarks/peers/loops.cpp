@@ -2,6 +2,7 @@
 // names.
 
 #include "loops.hpp"
+#include "peers.hpp"
 
 #include "split.hpp"
 #include "timing.hpp"
@@ -191,6 +192,7 @@ double multiply_adds_per_microsecond() {
     [[maybe_unused]] volatile float kept = 0;
     for (const Vector& sum : sums) kept = hn::ReduceSum(floats, sum);
   };
+  spread_peer_threads();
   return rounds * chains * lanes / median_time([&] { split_over_threads(rounds, multiply); }, 4'000);
 }
 

@@ -12,6 +12,9 @@ namespace cannpp::bench {
 /// Applies to contenders made afterwards.
 void set_peer_threads(std::size_t threads);
 
+/// Wakes the peers' threads on a core each. Left to the kernel, they may share one for many milliseconds.
+void spread_peer_threads();
+
 /// Comes before any other use of the peers. Throws unless each of them confirms it.
 void hold_peers_to_avx2();
 

@@ -8,11 +8,13 @@
 #include <ATen/Version.h>
 #include <c10/core/InferenceMode.h>
 #include <omp.h>
+#include <sched.h>
 #include <volk/volk.h>
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include <cstdlib>
 #include <span>
+#include <vector>
 
 extern "C" void kmp_set_blocktime(int milliseconds);  // Of LLVM's OpenMP, which GCC's header does not know.
 
@@ -31,6 +33,23 @@ void set_peer_threads(std::size_t threads) {
   omp_set_num_threads(static_cast<int>(threads));
   // Threads spin for 2 ms before they sleep: far longer than between two calls, and short enough to wait out.
   kmp_set_blocktime(2);
+}
+
+void spread_peer_threads() {
+  cpu_set_t allowed{};
+  ::sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<std::size_t> cpus;
+  for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+#pragma omp parallel
+  {
+    cpu_set_t own{};
+    CPU_SET(cpus[static_cast<std::size_t>(omp_get_thread_num()) % cpus.size()], &own);
+    ::sched_setaffinity(0, sizeof own, &own);
+#pragma omp barrier
+    ::sched_setaffinity(0, sizeof allowed, &allowed);
+  }
 }
 
 void hold_peers_to_avx2() {
