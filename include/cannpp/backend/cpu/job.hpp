@@ -35,7 +35,7 @@ struct Job {
     constexpr double hand_over = 1200;  // About what it costs to involve another thread.
     constexpr double chunk = 8000;
     const double total = static_cast<double>(units) * unit_nanoseconds;
-    if (total < 2 * hand_over) return {.units = units, .grain = units, .tiny = true};
+    if (total < (threads > 1 ? 2 * hand_over : chunk)) return {.units = units, .grain = units, .tiny = true};
     const std::size_t lanes =
         std::min({threads, static_cast<std::size_t>(total / hand_over), divide_up(units, granule)});
     // As many chunks for each thread, so that they finish together.

@@ -44,6 +44,14 @@ class Spin {
     return now < deadline_;
   }
 
+  /// The same for a thread that nobody waits for. It offers its core now and then, in case it shares that
+  /// with the thread that would give it work, or with another process that would take it in the middle of a
+  /// chunk.
+  bool once_yielding() noexcept {
+    if ((rounds_ + 1) % rounds_per_look == 0) std::this_thread::yield();
+    return once();
+  }
+
  private:
   static constexpr unsigned rounds_per_look = 32;
   static constexpr std::chrono::microseconds patience{100};
@@ -167,8 +175,8 @@ class ThreadPool {
         return_slot();
         from = id + 1;
         spin = {};
-      } else if (searching_.load() >= cpus_ || !spin.once()) {  // One CPU is left to the application.
-        return;
+      } else if (searching_.load() >= cpus_ || !spin.once_yielding()) {
+        return;  // One CPU is left to the application.
       }
     }
   }
