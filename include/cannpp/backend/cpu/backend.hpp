@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <cwchar>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -160,13 +161,20 @@ class Cpu {
 
  private:
   static cpu::Job transfer(const MemoryRegion& dst) noexcept {
-    return {.tiny = dst.bytes <= 65536, .nanoseconds = static_cast<double>(dst.bytes) / 20};
+    return {.tiny = dst.bytes <= 256 << 10, .nanoseconds = static_cast<double>(dst.bytes) / 20};
   }
 
   static void repeat(std::span<const std::byte> element, const MemoryRegion& dst) noexcept {
     auto* const bytes = static_cast<std::byte*>(dst.data);
     if (std::ranges::count(element, element[0]) == std::ssize(element)) {
       std::memset(bytes, std::to_integer<int>(element[0]), dst.bytes);
+      return;
+    }
+    if (element.size() == sizeof(wchar_t) &&
+        reinterpret_cast<std::uintptr_t>(bytes) % alignof(wchar_t) == 0) {
+      wchar_t word = 0;
+      std::memcpy(&word, element.data(), sizeof word);
+      std::wmemset(static_cast<wchar_t*>(dst.data), word, dst.bytes / sizeof word);
       return;
     }
     // Doubles what is there, up to a block that stays in the first cache.
