@@ -67,8 +67,8 @@ TEMPLATE_LIST_TEST_CASE("each piece of work is recorded on its stream", "[profil
                                              "0 Stream::submit_native", "0 Stream::launch_host",
                                              "1 Stream::copy"});
   using enum RecordKind;
-  CHECK(std::ranges::equal(profile.records, std::array{range, fill, mark, op, native, host_function, copy},
-                           {}, &ProfileRecord::kind));
+  const std::array<RecordKind, 7> kinds{range, fill, mark, op, native, host_function, copy};
+  CHECK(std::ranges::equal(profile.records, kinds, {}, &ProfileRecord::kind));
   const auto& records = profile.records;
   CHECK((records[1].bytes == 384 && records[6].bytes == 384 && records[3].shape == Shape{2, 8}));
   CHECK((records[1].end() <= records[2].start && records[2].duration == 0ns &&
