@@ -47,7 +47,10 @@ inline bool is_mapped(const std::string& path) {
 
 class ScratchFolder {
  public:
-  ScratchFolder() { REQUIRE(::mkdtemp(path_.data()) != nullptr); }
+  // Not REQUIRE, which inside a class sends nvcc 13.0 into an endless loop.
+  ScratchFolder() {
+    if (::mkdtemp(path_.data()) == nullptr) refuse("cannot make {}", path_);
+  }
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
   ~ScratchFolder() { std::filesystem::remove_all(path_); }
