@@ -49,6 +49,7 @@ class Graph {
 
   /// Replaces a task by the operators and kernels that `work` launches on `stream`, as many as before. They
   /// do not run now. Asynchronous: replays that are already queued keep the old task, and later ones wait.
+  /// No other thread may queue work on `stream` during the call.
   void update(const Stream<B>& stream, const GraphTask& task, const std::function<void()>& work,
               Where where = Where::current()) const {
     const CallSite site{"Graph::update", where};
