@@ -12,8 +12,10 @@
 
 namespace cannpp::test::ascend_graph {
 
+namespace {
+
 /// Goes through every kind of graph, and returns the product: 2 * 3 * 2.
-inline float capture_update_and_build() {
+float capture_update_and_build() {
   const Rig<Ascend> rig;
   const Stream side{rig.device};
   const Event event{rig.device};
@@ -44,6 +46,8 @@ inline float capture_update_and_build() {
   builder.end().replay(rig.stream);
   return rig.download(x)[0];
 }
+
+}  // namespace
 
 TEST_CASE("whichever of CANN's graph calls fails, it is reported and nothing leaks", "[graph]") {
   const InstalledPackage package{""};

@@ -18,6 +18,8 @@
 
 namespace cannpp::test::graph {
 
+namespace {
+
 constexpr std::size_t count = 16;
 
 /// Work whose result tells which calls have run, and how often: it multiplies by small primes.
@@ -60,9 +62,11 @@ struct Refusal {
   std::function<void()> call;
 };
 
-inline void check_refused(std::initializer_list<Refusal> refusals) {
+void check_refused(std::initializer_list<Refusal> refusals) {
   for (const auto& [text, call] : refusals) CHECK_THAT(message_of(call), ContainsSubstring(text));
 }
+
+}  // namespace
 
 TEMPLATE_LIST_TEST_CASE("captured work runs at each replay and not before", "[graph]", Backends) {
   Bench<TestType> bench;

@@ -33,7 +33,7 @@ class GraphState {
     device->clean_up("~Graph", [&] {
       contents_.holdings.add_object(std::move(contents_.core));
       for (Holdings<B>& task : contents_.tasks) contents_.holdings.take_over(task);
-      retire(std::move(contents_.holdings));
+      retire(std::exchange(contents_.holdings, {}));
     });
   }
 
@@ -135,7 +135,7 @@ class GraphState {
   }
 
   /// Never waits.
-  void retire(Holdings<B> holdings) {
+  void retire(const Holdings<B>& holdings) {
     if (last_stream_ == nullptr) return;
     last_stream_->update_progress();
     if (last_stream_->timeline.reached(last_ticket_)) return;
