@@ -249,8 +249,10 @@ TEMPLATE_LIST_TEST_CASE("a built graph branches on what the device holds at each
   auto& stream = bench.stream;
   DeviceBuffer<std::int32_t, TestType> source{bench.device, 1};
   DeviceBuffer<std::int32_t, TestType> value{bench.device, 1};
+  auto large = bench.filled(1 << 15, 0);  // More than Cpu runs as a tiny job.
   GraphBuilder builder{stream};
   stream.copy_async(source, value);
+  stream.fill(large, 0);
   stream.fill(bench.x, 1);
   builder.branch(
       value, Comparison::greater, 0,
@@ -258,6 +260,7 @@ TEMPLATE_LIST_TEST_CASE("a built graph branches on what the device holds at each
         builder.parallel([&] { bench.multiply(bench.x, bench.three); },
                          [&] {
                            stream.fill(bench.y, 1);
+                           stream.fill(large, 1);
                            builder.branch(value, Comparison::equal, 2,
                                           [&] { bench.multiply(bench.y, bench.five); });
                          });
@@ -271,7 +274,7 @@ TEMPLATE_LIST_TEST_CASE("a built graph branches on what the device holds at each
   for (const auto& [input, product] : {std::pair{2, 30.0F}, {1, 6}, {-1, 22}, {2, 30}, {2, 30}, {0, 2}}) {
     stream.fill(source, input);
     graph.replay(stream);
-    CHECK(bench.holds_only(bench.x, product));
+    CHECK((bench.holds_only(bench.x, product) && bench.holds_only(large, input > 0 ? 1 : 0)));
   }
 }
 
