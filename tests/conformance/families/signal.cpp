@@ -10,11 +10,15 @@
 
 namespace cannpp::test::sharing {
 
+namespace {
+
 /// A wait that ended wrongly would do so at once, so a short look is enough to catch most.
 template <Backend B>
 void check_held(const Stream<B>& stream) {
   CHECK_THROWS_AS(stream.synchronize(std::chrono::milliseconds{3}), TimedOut);
 }
+
+}  // namespace
 
 TEMPLATE_LIST_TEST_CASE("a stream waits until a word meets each condition", "[signal]", Backends) {
   struct Case {
@@ -75,6 +79,8 @@ TEMPLATE_LIST_TEST_CASE("mistakes with a word are refused", "[signal]", Backends
   check_refused("word is on device 0", [&] { write_value(elsewhere, words.view({1}), 1); });
 }
 
+namespace {
+
 template <HasNotifies B>
 void check_notify(const Rig<B>& rig) {
   const Stream consumer{rig.device};
@@ -129,6 +135,8 @@ void check_shared_notify(const Rig<B>& rig) {
   }
   CHECK_THAT(other.ask(order), ContainsSubstring("stale"));
 }
+
+}  // namespace
 
 TEMPLATE_LIST_TEST_CASE("a notify releases one wait, in this process or another", "[signal]", Backends) {
   if constexpr (HasNotifies<TestType>) {

@@ -20,15 +20,17 @@
 
 namespace cannpp::test::sharing {
 
+namespace {
+
 using CpuWords = SharedBuffer<std::uint64_t, Cpu>;
 
-inline void check_fails(const Stream<Cpu>& stream, const std::string& cause) {
+void check_fails(const Stream<Cpu>& stream, const std::string& cause) {
   CHECK_THAT(message_of<AsyncError>([&] { stream.synchronize(std::chrono::seconds{30}); }),
              ContainsSubstring(cause));
 }
 
 /// This process's open files whose link under /proc has that text.
-inline std::size_t open_files(const std::string& text = "") {
+std::size_t open_files(const std::string& text = "") {
   std::size_t count = 0;
   for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"}) {
     std::error_code closed;
@@ -36,6 +38,8 @@ inline std::size_t open_files(const std::string& text = "") {
   }
   return count;
 }
+
+}  // namespace
 
 TEST_CASE("the maker's waits fail when a guest is killed, and then serve the others", "[sharing]") {
   const Rig<Cpu> rig;
