@@ -83,7 +83,7 @@ class Watcher final : public Observer<B> {
     Order& order = track.scope->order;
     order.end(&work, queued);
     if (work.signal != nullptr && work.signal->waits && queued) {
-      order.wait(track.lane, signal_of(work), {work.signal->until, work.signal->value});
+      order.wait(track.lane, signal_of(work), Condition{work.signal->until, work.signal->value});
     }
     for (const Operand<B>& operand : work.operands) {
       if (operand.view == nullptr || !Internals::of(*operand.view)->loan || track.capture) continue;
