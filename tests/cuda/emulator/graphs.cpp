@@ -73,7 +73,7 @@ bool is_joined(const Capture& capture) {
 bool is_valid(const CUgraph_st& graph, bool in_body) {
   return !graph.being_captured && std::ranges::all_of(graph.nodes, [&](const CUgraphNode_st& node) {
     const bool body = in_body || node.type == cudaGraphNodeTypeConditional;
-    return !(in_body && node.type == cudaGraphNodeTypeHost) &&
+    return (!in_body || node.type != cudaGraphNodeTypeHost) &&
            std::ranges::all_of(node.children, [&](const auto& child) { return is_valid(*child, body); });
   });
 }
