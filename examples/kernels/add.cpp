@@ -4,8 +4,13 @@
 
 #include <cstdint>
 
-static void add(cannpp::cpu::Block block, const float* x, const float* y, float* z, std::uint32_t count) {
+namespace {
+
+void add(cannpp::cpu::Block block, const float* x, const float* y, float* z, std::uint32_t count) {
   const auto [begin, end] = block.range(count);
   for (std::size_t i = begin; i < end; ++i) z[i] = x[i] + y[i];
 }
+
+}  // namespace
+
 CANNPP_EXPORT_KERNEL(add);

@@ -36,14 +36,14 @@ TEST_CASE("a callable runs once per block, and the stream owns it and its memory
   const std::size_t blocks = GENERATE(1U, 7U, 5000U);
   const Rig<Cpu> rig;
   auto y = rig.filled(1001, 1);
-  auto table = std::make_unique<std::array<float, 1001>>();
-  std::iota(table->begin(), table->end(), 0.0F);
+  std::array<float, 1001> table{};
+  std::iota(table.begin(), table.end(), 0.0F);
   std::thread::id released_on;
   std::shared_ptr<void> token{nullptr, [&](void*) { released_on = std::this_thread::get_id(); }};
-  auto kernel = [large = *table, move_only = std::move(table), token = std::move(token)](
+  auto kernel = [table, move_only = std::make_unique<float>(1), token = std::move(token)](
                     cpu::Block block, std::span<const float> x, std::span<float> sum) {
     const auto [begin, end] = block.range(sum.size());
-    for (std::size_t i = begin; i < end; ++i) sum[i] += x[i] + large[i] + (*move_only)[i];
+    for (std::size_t i = begin; i < end; ++i) sum[i] += x[i] + table[i] + *move_only;
   };
   std::optional x{rig.filled(1001, 2)};
 
@@ -53,7 +53,7 @@ TEST_CASE("a callable runs once per block, and the stream owns it and its memory
   CHECK(rig.device.memory_stats().bytes_pending > 0);
   gate.open();
   std::vector<float> expected(1001);
-  for (std::size_t i = 0; i < expected.size(); ++i) expected[i] = static_cast<float>(3 + 2 * i);
+  for (std::size_t i = 0; i < expected.size(); ++i) expected[i] = static_cast<float>(4 + i);
   CHECK(rig.download(y) == expected);
   CHECK(released_on == std::this_thread::get_id());
 }
