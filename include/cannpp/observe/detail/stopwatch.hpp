@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cannpp/core/backend.hpp>
+#include <cannpp/core/timeout.hpp>
 #include <cannpp/runtime/detail/device_registry.hpp>
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <deque>
 #include <utility>
@@ -49,6 +51,10 @@ class Stopwatch {
       throw;
     }
     backend.destroy_stream(stream);
+    // A stream whose first event came before time 0 would be shifted against the others. The wait has a
+    // limit, since a GPU may put the new stream in one queue with a stream that waits for the caller.
+    origin_passed_ =
+        Deadline{std::chrono::seconds{1}}.poll([&] { return backend.event_ready(origin_->event); });
   }
 
   [[nodiscard]] std::size_t in_use() const noexcept { return ticks_.size() - spare_.size(); }

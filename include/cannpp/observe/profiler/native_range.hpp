@@ -5,6 +5,7 @@
 #include <concepts>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 
 namespace cannpp::inline CANNPP_ABI::detail {
 
@@ -19,25 +20,29 @@ concept NativeRangeOf = std::constructible_from<Range, std::string_view> &&
                         };
 
 /// For a backend whose runtime has no profiler.
+struct NoNativeRange {
+  explicit NoNativeRange(std::string_view /*label*/) noexcept {}
+  static bool wanted() noexcept { return false; }
+
+  template <class Native>
+  static void mark(std::string_view /*label*/, std::optional<Native> /*stream*/) noexcept {}
+};
+
 template <Backend B>
 struct NativeRanges {
-  struct Range {
-    explicit Range(std::string_view /*label*/) noexcept {}
-    static bool wanted() noexcept { return false; }
-    static void mark(std::string_view /*label*/,
-                     std::optional<typename B::NativeStream> /*stream*/) noexcept {}
-  };
+  using Range = NoNativeRange;
 };
 
 /// A backend declares the class `NativeRange`, and defines it in a header of its own. Since every file that
-/// knows the backend sees the declaration, none can compile a profiler without it.
+/// knows the backend sees the declaration, none can compile a range without it.
 template <Backend B>
   requires requires { typename B::NativeRange; }
 struct NativeRanges<B> {
-  static_assert(
-      requires { sizeof(typename B::NativeRange); },
-      "this backend passes ranges on to its own profiler: include <cannpp/BACKEND/profiler.hpp>");
-  using Range = typename B::NativeRange;
+  static constexpr bool defined = requires { sizeof(typename B::NativeRange); };
+  static_assert(defined,
+                "this backend passes ranges on to its own profiler: include <cannpp/BACKEND/profiler.hpp>");
+  using Range =
+      std::conditional_t<defined, typename B::NativeRange, NoNativeRange>;  // Spares further errors.
   static_assert(NativeRangeOf<Range, B>);
 };
 
