@@ -30,6 +30,19 @@ class PendingFailure {
 
   [[nodiscard]] bool waiting() const noexcept { return waiting_.load(); }
 
+  /// What waits, whether or not it is due.
+  [[nodiscard]] std::exception_ptr peek() noexcept {
+    if (!waiting()) return nullptr;
+    const std::lock_guard lock{mutex_};
+    return cause_;
+  }
+
+  /// If `cause` still waits, a synchronise that covers `ticket` will report it.
+  void make_due(const std::exception_ptr& cause, Ticket ticket) noexcept {
+    const std::lock_guard lock{mutex_};
+    if (cause_ == cause) ticket_ = std::min(ticket_, ticket);
+  }
+
   /// When the failure among the work up to `ticket` was seen; the end of time if there is none.
   [[nodiscard]] Time seen_at(Ticket ticket) noexcept {
     const std::lock_guard lock{mutex_};

@@ -129,7 +129,13 @@ class StreamTable {
     if (!entry.owned_ || entry.handles_ == 0) {
       lock.unlock();
       entry.wait_through_event(deadline);
-      return Entry::all_work;
+      // A marker may not tell of a failure. But one from work queued meanwhile may not have stopped the
+      // stream yet, and resuming before that would be in vain.
+      if (const std::exception_ptr cause = entry.failure.peek()) {
+        entry.wait_through_event(deadline);
+        entry.failure.make_due(cause, entry.timeline.submitted());
+      }
+      return entry.timeline.submitted();
     }
     ++entry.handles_;
     lock.unlock();
