@@ -28,12 +28,14 @@ class CallbackQueue {
   CallbackQueue(const CallbackQueue&) = delete;
   CallbackQueue& operator=(const CallbackQueue&) = delete;
 
-  /// Functions that have not run become failures of their streams, which so cannot hang.
+  /// Functions that have not run become failures of their streams, which so cannot hang. Calls of `serve`
+  /// that are under way return.
   ~CallbackQueue() {
     const std::lock_guard lock{state_->mutex};
     state_->closed = true;
     for (Call& call : state_->due) call.done.set_exception(abandoned());
     state_->due.clear();
+    state_->changed.notify_all();
   }
 
   /// As `Stream::launch_host`, except for the thread. The stream stands still until `function` is served.
@@ -49,12 +51,13 @@ class CallbackQueue {
 
   /// Runs the next function that is due. False if none came in time.
   bool serve(Timeout timeout = {}, Where where = Where::current()) const {
-    return serve_next({}, timeout, where);
+    return serve_next(state_, {}, timeout, where);
   }
 
   /// Serves until asked to stop, as a `std::jthread` is when it dies.
   void serve(const std::stop_token& stop, Where where = Where::current()) const {
-    while (serve_next(stop, {}, where)) {
+    const std::shared_ptr<State> state = state_;
+    while (serve_next(state, stop, {}, where)) {
     }
   }
 
@@ -68,7 +71,7 @@ class CallbackQueue {
     std::future<void> hand_over(std::function<void()> function) {
       const std::lock_guard lock{mutex};
       if (closed) std::rethrow_exception(abandoned());
-      changed.notify_one();
+      changed.notify_all();  // The first to wake may have been asked to stop.
       return due.emplace_back(Call{std::move(function), {}}).done.get_future();
     }
 
@@ -82,16 +85,20 @@ class CallbackQueue {
     return std::make_exception_ptr(Error{"its CallbackQueue was destroyed before it was served"});
   }
 
-  bool serve_next(const std::stop_token& stop, Timeout timeout, Where where) const {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the queue may be destroyed meanwhile
+  static bool serve_next(std::shared_ptr<State> state, const std::stop_token& stop, Timeout timeout,
+                         Where where) {
     detail::located({"CallbackQueue::serve", where}, detail::forbid_in_host_function);
-    std::unique_lock lock{state_->mutex};
-    const auto any_due = [this] { return !state_->due.empty(); };
-    if (!(timeout.limited() ? state_->changed.wait_for(lock, stop, timeout.limit(), any_due)
-                            : state_->changed.wait(lock, stop, any_due))) {
-      return false;
+    std::unique_lock lock{state->mutex};
+    const auto woken = [&] { return state->closed || !state->due.empty(); };
+    if (timeout.limited()) {
+      state->changed.wait_for(lock, stop, timeout.limit(), woken);
+    } else {
+      state->changed.wait(lock, stop, woken);
     }
-    Call call = std::move(state_->due.front());
-    state_->due.pop_front();
+    if (state->due.empty() || stop.stop_requested()) return false;
+    Call call = std::move(state->due.front());
+    state->due.pop_front();
     lock.unlock();
 
     const detail::InsideHostFunction inside;
