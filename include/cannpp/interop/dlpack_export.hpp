@@ -2,7 +2,9 @@
 
 #include <cannpp/core/element.hpp>
 #include <cannpp/core/error.hpp>
+#include <cannpp/core/timeout.hpp>
 #include <cannpp/interop/dlpack_types.hpp>
+#include <cannpp/runtime/detail/destroy.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/stream_lease.hpp>
 #include <cannpp/runtime/detail/submission.hpp>
@@ -54,7 +56,11 @@ class Export {
         .strides = &strides_[0],
         .byte_offset = 0};
     managed_.manager_ctx = this;
-    managed_.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
+    managed_.deleter = [](Managed* self) {
+      auto* const exported = static_cast<Export*>(self->manager_ctx);
+      if (!exported->consumer) return delete exported;
+      destroy_outside_callbacks("a DLPack deleter", exported);
+    };
   }
 
   Export(const Export&) = delete;
@@ -83,12 +89,12 @@ class Export {
 
 template <ManagedTensor Managed, SpeaksDlpack B>
 DlpackPtr<Managed> export_view(const AnyView<B>& view, const Stream<B>& producer, const Stream<B>* consumer,
-                               Where where) {
+                               Timeout timeout, Where where) {
   const CallSite site{"to_dlpack", where};
   return located(site, [&] {
     auto exported = std::make_unique<Export<Managed, B>>(view, *Internals::of(producer, "stream", site));
     if (consumer == nullptr) {
-      producer.synchronize({}, where);
+      producer.synchronize(timeout, where);
     } else {
       const StreamLease<B>& lease = *Internals::of(*consumer, "consumer", site);
       check_usable<B>(std::array{reads("the view", view)}, lease.device->id);
@@ -107,16 +113,17 @@ DlpackPtr<Managed> export_view(const AnyView<B>& view, const Stream<B>& producer
 /// for `stream`, as `synchronize` does, so the consumer may use the elements at once.
 template <ManagedTensor Managed = DLManagedTensorVersioned, SpeaksDlpack B>
 [[nodiscard]] DlpackPtr<Managed> to_dlpack(const AnyView<B>& view, const Stream<B>& stream,
-                                           Where where = Where::current()) {
-  return detail::export_view<Managed, B>(view, stream, nullptr, where);
+                                           Timeout timeout = {}, Where where = Where::current()) {
+  return detail::export_view<Managed, B>(view, stream, nullptr, timeout, where);
 }
 
 /// Asynchronous: `consumer` waits for `stream`, and the host does not. The memory also outlasts the work that
-/// is on `consumer` when the deleter runs, so a borrowed native stream must live until then.
+/// is on `consumer` when the deleter runs, so a borrowed native stream must live until then, and no
+/// host function may run it.
 template <ManagedTensor Managed = DLManagedTensorVersioned, SpeaksDlpack B>
 [[nodiscard]] DlpackPtr<Managed> to_dlpack(const AnyView<B>& view, const Stream<B>& stream,
                                            const Stream<B>& consumer, Where where = Where::current()) {
-  return detail::export_view<Managed, B>(view, stream, &consumer, where);
+  return detail::export_view<Managed, B>(view, stream, &consumer, {}, where);
 }
 
 }  // namespace cannpp::inline CANNPP_ABI

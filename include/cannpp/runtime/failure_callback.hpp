@@ -2,12 +2,14 @@
 
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
+#include <cannpp/runtime/detail/destroy.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/observer.hpp>
 #include <cannpp/runtime/detail/work.hpp>
 #include <cannpp/runtime/device.hpp>
 #include <cannpp/runtime/stream.hpp>
 
+#include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -71,13 +73,12 @@ template <ReportsFaults B>
 class FailureCallback {
  public:
   FailureCallback(const Device<B>& device, std::function<void(const Failure&)> callback,
-                  Where where = Where::current())
-      : device_{detail::Internals::home(device, {"FailureCallback", where})} {
-    device_->call({"FailureCallback", where}, [&] {
+                  Where where = Where::current()) {
+    const CallSite site{"FailureCallback", where};
+    const auto& home = detail::Internals::home(device, site);
+    home->call(site, [&] {
       if (!callback) refuse("the callback is empty");
-      relay_ = std::make_shared<Relay>(device_->id, std::move(callback));
-      faults_.emplace(device_->id, *relay_);
-      device_->observers.add(relay_);
+      subscription_ = std::make_unique<Subscription>(home, std::move(callback));
     });
   }
 
@@ -85,11 +86,8 @@ class FailureCallback {
   FailureCallback& operator=(const FailureCallback&) = delete;
 
   ~FailureCallback() {
-    device_->clean_up("~FailureCallback", [this] {
-      device_->observers.remove(relay_);
-      faults_.reset();
-      relay_->close();
-    });
+    subscription_->relay->mute();
+    detail::destroy_outside_callbacks("~FailureCallback", subscription_.release());
   }
 
  private:
@@ -118,9 +116,13 @@ class FailureCallback {
     void announce(const Failure& failure) noexcept override {
       const std::lock_guard lock{callback_mutex_};
       const detail::InsideHostFunction inside;
-      if (callback_) detail::reporting("FailureCallback", [&] { callback_(failure); });
+      if (!muted_) detail::reporting("FailureCallback", [&] { callback_(failure); });
     }
 
+    /// No call starts from now on. Never blocks.
+    void mute() noexcept { muted_ = true; }
+
+    /// After `mute`. Waits for a call that is under way.
     void close() noexcept {
       const std::lock_guard lock{callback_mutex_};
       callback_ = nullptr;
@@ -130,13 +132,32 @@ class FailureCallback {
     int device_;
     std::mutex ids_mutex_;
     std::map<const detail::StreamState<B>*, int> ids_;
+    std::atomic<bool> muted_{false};
     std::mutex callback_mutex_;
     std::function<void(const Failure&)> callback_;
   };
 
-  detail::DevicePtr<B> device_;
-  std::shared_ptr<Relay> relay_;
-  std::optional<FaultReports<B>> faults_;
+  struct Subscription {
+    Subscription(detail::DevicePtr<B> home, std::function<void(const Failure&)> callback)
+        : device{std::move(home)}, relay{std::make_shared<Relay>(device->id, std::move(callback))} {
+      faults.emplace(device->id, *relay);
+      device->observers.add(relay);
+    }
+
+    ~Subscription() {
+      device->clean_up("~FailureCallback", [this] {
+        device->observers.remove(relay);
+        faults.reset();
+        relay->close();
+      });
+    }
+
+    detail::DevicePtr<B> device;
+    std::shared_ptr<Relay> relay;
+    std::optional<FaultReports<B>> faults;
+  };
+
+  std::unique_ptr<Subscription> subscription_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI

@@ -4,6 +4,7 @@
 #include <cannpp/core/element.hpp>
 #include <cannpp/runtime/detail/allocation.hpp>
 #include <cannpp/runtime/detail/buffer_memory.hpp>
+#include <cannpp/runtime/detail/destroy.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/loan.hpp>
 #include <cannpp/runtime/detail/pinned_range.hpp>
@@ -29,7 +30,7 @@ concept PinnableRange =
 /// `fill`. The memory must outlive the scope and stay where it is.
 ///
 /// Destroying it waits for the streams that still use the memory, so the host may then read or free it. Any
-/// thread may do so, but not while another is queueing work on it.
+/// thread may do so, but not while another is queueing work on it, and not in a host function.
 template <Element T, PinsMemory B>
 class [[nodiscard]] PinScope {
  public:
@@ -41,20 +42,15 @@ class [[nodiscard]] PinScope {
              (std::is_const_v<T> || WritableMemory<Range>)
   PinScope(const Device<B>& device, Range&& memory, Where where = Where::current())
       : whole_{lend(device, std::ranges::data(memory), std::ranges::size(memory), where)} {
-    const auto& home = detail::Internals::of(whole_)->device;
-    home->call({name, where}, [&] {
-      if (!empty()) pinned_.emplace(home, data(), whole_.size_bytes(), !std::is_const_v<T>);
-    });
+    detail::Internals::of(whole_)->device->call({name, where}, [&] { pin_ = std::make_unique<Pin>(whole_); });
   }
 
   PinScope(const PinScope&) = delete;
   PinScope& operator=(const PinScope&) = delete;
 
   ~PinScope() {
-    const auto& memory = detail::Internals::of(whole_);
-    if (memory->device->inherited()) return;
-    memory->loan->end("~PinScope");
-    memory->device->observers.tell(&detail::Observer<B>::loan_ended, *memory);
+    pin_->memory->loan->end();
+    detail::destroy_outside_callbacks("~PinScope", pin_.release());
   }
 
   [[nodiscard]] std::size_t size() const noexcept { return whole_.size(); }
@@ -73,6 +69,23 @@ class [[nodiscard]] PinScope {
 
   static constexpr const char* name = "PinScope";
 
+  /// Keeps the memory pinned, and waits for the work on it when destroyed.
+  struct Pin {
+    explicit Pin(const AnyView<B>& view) : memory{detail::Internals::of(view)} {
+      if (view.empty()) return;
+      range.emplace(memory->device, detail::Internals::address(view), view.size_bytes(), !std::is_const_v<T>);
+    }
+
+    ~Pin() {
+      if (memory->device->inherited()) return;
+      memory->loan->wait("~PinScope");
+      memory->device->observers.tell(&detail::Observer<B>::loan_ended, *memory);
+    }
+
+    std::shared_ptr<detail::Allocation<B>> memory;
+    std::optional<detail::PinnedRange<B>> range;
+  };
+
   static AnyView<B> lend(const Device<B>& device, T* data, std::size_t count, Where where) {
     const auto& home = detail::Internals::home(device, {name, where});
     auto memory = std::make_shared<detail::Allocation<B>>(home, MemorySpace::pinned_host, nullptr);
@@ -82,7 +95,7 @@ class [[nodiscard]] PinScope {
   }
 
   AnyView<B> whole_;
-  std::optional<detail::PinnedRange<B>> pinned_;
+  std::unique_ptr<Pin> pin_;
 };
 
 template <PinsMemory B, PinnableRange<B> Range>

@@ -1,5 +1,6 @@
 // Host functions on the user's thread, and the failure callback.
 
+#include "conformance/ending_in_callback.hpp"
 #include "conformance/suite.hpp"
 
 #include BACKEND_HEADER(callback)
@@ -50,17 +51,34 @@ TEMPLATE_LIST_TEST_CASE("what would deadlock in a callback is an Error", "[callb
 
 TEMPLATE_LIST_TEST_CASE("a host function that destroys its own stream does not hang", "[callback]",
                         Backends) {
+  using B = TestType;
+  check_refused_in_callback<B>("~Stream", [](const Device<B>& device, const Stream<B>&) {
+    auto doomed = std::make_unique<Stream<B>>(device);
+    {
+      const Gate gate{*doomed};
+      doomed->launch_host([&] { doomed.reset(); });
+    }
+    device.synchronize();
+  });
+}
+
+TEMPLATE_LIST_TEST_CASE("serving ends on request though more is due, or with the queue", "[callback]",
+                        Backends) {
   const Rig<TestType> rig;
-  const ReportedErrors reported;
-  auto doomed = std::make_unique<Stream<TestType>>(rig.device);
-  {
-    const Gate gate{*doomed};
-    doomed->launch_host([&] { doomed.reset(); });
-  }
-  rig.device.synchronize();
-  const auto messages = ReportedErrors::take();
-  REQUIRE(messages.size() == 1);
-  CHECK_THAT(messages[0], ContainsSubstring("~Stream: a host function may not call the library"));
+  auto callbacks = std::make_unique<CallbackQueue>();
+  std::stop_source source;
+  source.request_stop();
+  bool served = false;
+  callbacks->launch(rig.stream, [&] {
+    served = true;
+    callbacks.reset();
+  });
+  CHECK_THROWS_AS(rig.stream.synchronize(2ms), TimedOut);
+  callbacks->serve(source.get_token());
+  REQUIRE_FALSE(served);
+  callbacks->serve(std::stop_token{});
+  CHECK(served);
+  rig.stream.synchronize();
 }
 
 TEMPLATE_LIST_TEST_CASE("a callback that nobody can serve any more fails its stream", "[callback]",
@@ -109,6 +127,31 @@ void check_failure_callback() {
 
 TEMPLATE_LIST_TEST_CASE("a failure callback names device, stream, task and code", "[callback]", Backends) {
   check_failure_callback<TestType>();
+}
+
+template <Backend B>
+void check_hearing_once() {
+  if constexpr (ReportsFaults<B>) {
+    check_refused_in_callback<B>("~FailureCallback", [](const Device<B>& device, const Stream<B>& stream) {
+      int calls = 0;
+      std::optional<FailureCallback<B>> once;
+      once.emplace(device, [&](const Failure&) {
+        ++calls;
+        once.reset();
+      });
+      for (int round = 0; round < 2; ++round) {
+        stream.launch_host([] { throw Error{"broken"}; });
+        CHECK_THROWS_AS(stream.synchronize(), AsyncError);
+      }
+      CHECK(calls == 1);
+    });
+  } else {
+    SKIP(B::name << " announces no faults");
+  }
+}
+
+TEMPLATE_LIST_TEST_CASE("a failure callback that ends its own scope does not hang", "[callback]", Backends) {
+  check_hearing_once<TestType>();
 }
 
 }  // namespace cannpp::test::callback

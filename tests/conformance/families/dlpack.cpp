@@ -1,5 +1,6 @@
 // Views from and to DLPack. tests/interop has the same against NumPy.
 
+#include "conformance/ending_in_callback.hpp"
 #include "conformance/suite.hpp"
 
 #if __has_include(<dlpack/dlpack.h>)
@@ -128,6 +129,7 @@ TEMPLATE_LIST_TEST_CASE("an export is ordered with the work on both sides", "[dl
 
   const Gate gate{rig.stream};
   rig.stream.fill(*source, 1);
+  CHECK_THROWS_AS(to_dlpack(source->view({1}), rig.stream, std::chrono::milliseconds{0}), TimedOut);
   auto exported = to_dlpack(source->view({result.size()}), rig.stream,
                             Stream<TestType>::borrow(rig.device, theirs.native()));
   source.reset();
@@ -149,6 +151,19 @@ TEMPLATE_LIST_TEST_CASE("an export is ordered with the work on both sides", "[dl
 
   rig.stream.launch_host([] { throw std::runtime_error{"the result is spoiled"}; });
   CHECK_THROWS_AS(to_dlpack(result.view({1}), rig.stream), AsyncError);
+}
+
+TEMPLATE_LIST_TEST_CASE("a deleter in a host function leaves the consumer alone", "[dlpack]", Backends) {
+  using B = TestType;
+  check_refused_in_callback<B>("a DLPack deleter", [](const Device<B>& device, const Stream<B>& stream) {
+    auto plain = to_dlpack(DeviceBuffer<float, B>{device, 4}.view({4}), stream);
+    auto ordered = to_dlpack(DeviceBuffer<float, B>{device, 4}.view({4}), stream, stream);
+    stream.launch_host([&] {
+      plain.reset();
+      ordered.reset();
+    });
+    stream.synchronize();
+  });
 }
 
 }  // namespace cannpp::test::dlpack

@@ -1,5 +1,6 @@
 // Existing host memory, pinned for a scope.
 
+#include "conformance/ending_in_callback.hpp"
 #include "conformance/suite.hpp"
 #include BACKEND_HEADER(graph)
 #include BACKEND_HEADER(pinning)
@@ -85,6 +86,21 @@ TEMPLATE_LIST_TEST_CASE("the end of a PinScope waits for its copies", "[pinning]
   CHECK(seen == counting(5000));
   CHECK_THAT(message_of([&] { rig.stream.copy_async(source, slice); }),
              ContainsSubstring("dst is part of a PinScope that has ended"));
+}
+
+TEMPLATE_LIST_TEST_CASE("a host function that ends a PinScope does not hang", "[pinning]", Backends) {
+  using B = TestType;
+  Floats host(8);
+  check_refused_in_callback<B>("~PinScope", [&](const Device<B>& device, const Stream<B>& stream) {
+    auto scope = std::make_unique<PinScope<float, B>>(device, host);
+    {
+      const Gate gate{stream};
+      stream.launch_host([&] { scope.reset(); });
+      stream.fill(*scope, 0.5F);
+    }
+    stream.synchronize();
+  });
+  CHECK(host == Floats(8, 0.5F));
 }
 
 TEMPLATE_LIST_TEST_CASE("a PinScope stays out of a capture, and may end during one", "[pinning]", Backends) {

@@ -19,6 +19,8 @@ namespace cannpp::inline CANNPP_ABI::detail {
 template <Backend B>
 class Loan {
  public:
+  /// Calls refuse the memory from now on.
+  void end() noexcept { ended_ = true; }
   [[nodiscard]] bool ended() const noexcept { return ended_.load(); }
 
   void note_use(const StreamLease<B>& lease, Ticket ticket) {
@@ -29,8 +31,7 @@ class Loan {
   }
 
   /// Waits for each stream that may still use the memory. Its failures stay for its next synchronise.
-  void end(std::string_view destructor) noexcept {
-    ended_ = true;
+  void wait(std::string_view destructor) noexcept {
     std::unique_lock lock{mutex_};
     const std::vector<Use> uses = std::exchange(uses_, {});
     lock.unlock();
