@@ -3,6 +3,7 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/res_limit.hpp>
+#include <cannpp/runtime/detail/destroy.hpp>
 #include <cannpp/runtime/detail/host_function.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/stream_lease.hpp>
@@ -16,7 +17,6 @@
 #include <concepts>
 #include <memory>
 #include <span>
-#include <thread>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -220,15 +220,8 @@ class Stream {
     bool owner;
   };
 
-  /// A host function that waited for a stream might wait for itself. So another thread destroys it.
   struct Release {
-    void operator()(Handle* handle) const noexcept {
-      if (!detail::inside_host_function) return delete handle;
-      detail::reporting("~Stream", [handle] {
-        std::thread{std::default_delete<Handle>{}, handle}.detach();
-        detail::forbid_in_host_function();
-      });
-    }
+    void operator()(Handle* handle) const noexcept { detail::destroy_outside_callbacks("~Stream", handle); }
   };
 
   using HandlePtr = std::unique_ptr<Handle, Release>;
