@@ -82,6 +82,16 @@ TEMPLATE_LIST_TEST_CASE("each blocking call can time out, and loses nothing", "[
   CHECK(host == std::vector<float>(4, 7));
 }
 
+TEMPLATE_LIST_TEST_CASE("a wait for no work never times out", "[devices]", Backends) {
+  const Rig<TestType> rig;
+  const Stream<TestType> borrowed = default_stream(rig.device);
+  for (int round = 0; round < 40; ++round) {
+    rig.stream.synchronize();
+    borrowed.synchronize();
+    REQUIRE_NOTHROW(round % 2 == 0 ? borrowed.synchronize(0ms) : rig.device.synchronize(0ms));
+  }
+}
+
 template <Backend B>
 void check_timestamps() {
   if constexpr (StampsEvents<B>) {

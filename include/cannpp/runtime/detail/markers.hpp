@@ -25,6 +25,7 @@ class Markers {
   Markers(B& backend, Timeline& timeline) noexcept : backend_{backend}, timeline_{timeline} {}
 
   [[nodiscard]] bool empty() const noexcept { return pending_.empty(); }
+  [[nodiscard]] bool full() const noexcept { return pending_.size() == max_pending; }
 
   /// Has no event if there is none.
   [[nodiscard]] Marker last() const { return empty() ? Marker{} : pending_.back(); }
@@ -32,7 +33,7 @@ class Markers {
   void place(typename B::NativeStream stream) {
     const Ticket ticket = timeline_.submitted();
     retire();
-    if (pending_.size() < max_pending) {
+    if (!full()) {
       if (spare_events_.empty()) spare_events_.push_back(make_event());
       backend_.record_event(stream, *spare_events_.back());
       pending_.push_back({std::move(spare_events_.back()), ticket});

@@ -10,6 +10,7 @@
 #include <cannpp/runtime/detail/recorder.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <exception>
 #include <limits>
@@ -130,15 +131,24 @@ class StreamState {
 
   /// The same without a handle, so for a stream that its owner may destroy meanwhile.
   void wait_through_event(const Deadline& deadline) {
+    // A loop that keeps timing out must not fill the native queue with markers, until recording one blocks.
+    if (deadline.limited() && !deadline.poll([&] { return room_for_marker(); })) deadline.expire();
     typename Markers<B>::Marker last;
+    bool was_idle = false;
     {
       const std::lock_guard lock{mutex_};
-      if (touchable() && !keeping_failure([&] { place_marker(); })) return;
+      const auto mark = [&] {
+        was_idle = deadline.limited() && backend_.stream_idle(native_);
+        place_marker();
+      };
+      if (touchable() && !keeping_failure(mark)) return;
       last = markers_.last();
     }
     bool ended = true;
     const auto synchronize = [&] {
-      if (deadline.limited()) ended = deadline.poll([&] { return backend_.event_ready(*last.event); });
+      // Even an idle stream takes a moment to pass the marker, which is none of the user's work.
+      const Deadline patience = was_idle ? Deadline{std::chrono::seconds{1} + deadline.left()} : deadline;
+      if (patience.limited()) ended = patience.poll([&] { return backend_.event_ready(*last.event); });
       if (ended) backend_.synchronize_event(*last.event);
     };
     if (last.event) await(synchronize, last.ticket);
@@ -291,6 +301,11 @@ class StreamState {
   [[nodiscard]] bool touchable() const noexcept { return attached_ && !capturing(); }
 
   void place_marker() { markers_.place(native_); }
+
+  bool room_for_marker() noexcept {
+    const std::lock_guard lock{mutex_};
+    return !markers_.full() || !keeping_failure([&] { markers_.retire(); }) || !markers_.full();
+  }
 
   /// Makes a backend call that no capture may overlap. Returns false, instead, under capture.
   bool unless_capturing(const auto& call) {
