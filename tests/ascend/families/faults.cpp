@@ -38,6 +38,33 @@ TEST_CASE("a fault reaches the callbacks of its device, and then stops or spares
   CHECK(here[0].task.id == 1U);
 }
 
+TEST_CASE("one stream's stop mode holds for the whole context, also after that stream") {
+  const ReportedErrors reported;
+  const Npu npu;
+  const auto x = npu.tensor(Floats(4, 1.0F), {4});
+  Stream{npu.device, FailureMode::stop}.synchronize();
+  {
+    const Gate gate{npu.stream};
+    cann_double::fault_next_kernel(ACL_ERROR_RT_AICORE_EXCEPTION, "fault");
+    run<FusedBiasSoftmax<float>>(npu.stream, {.x = x, .y = x});
+  }
+  CHECK_THROWS_AS(npu.stream.synchronize(), DeviceLost);
+}
+
+TEST_CASE("a loop that keeps timing out does not fill the stream") {
+  const Application application;
+  const Device<Ascend> device{0};
+  const auto stream = Stream<Ascend>::borrow(device, application.stream);
+  const auto records = cann_double::calls("aclrtRecordEvent");
+  {
+    const Gate gate{stream};
+    for (int round = 0; round < 40; ++round)
+      REQUIRE_THROWS_AS(device.synchronize(std::chrono::seconds{0}), TimedOut);
+    CHECK(cann_double::calls("aclrtRecordEvent") - records <= 16);
+  }
+  device.synchronize(std::chrono::minutes{10});
+}
+
 }  // namespace cannpp::test::faults
 
 #endif

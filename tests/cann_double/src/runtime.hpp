@@ -37,7 +37,8 @@ void announce_fault(const Stream& stream, std::uint32_t task, int code);
 struct Context {
   int device = 0;
   std::atomic<bool> alive = true;
-  std::atomic<int> stopped_by = 0;  // the fault that a stop-on-failure stream spread to the whole context
+  std::atomic<bool> stop_on_failure = false;  // for good, once any of its streams was given that mode
+  std::atomic<int> stopped_by = 0;            // the fault that then spread to the whole context
   std::shared_ptr<Stream> default_stream;
   std::optional<Worker> callback_thread{std::in_place};
 

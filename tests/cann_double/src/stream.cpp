@@ -26,7 +26,7 @@ void Stream::queue(std::function<void()> work) {
       announce_fault(*this, number, refusal.code);
       const std::scoped_lock lock{mutex};
       fault = refusal;  // overwrites an earlier one, as CANN may
-      if (stop_on_failure) context.stopped_by = refusal.code;
+      if (context.stop_on_failure) context.stopped_by = refusal.code;
     }
   });
 }
@@ -128,6 +128,7 @@ aclError aclrtSetStreamFailureMode(aclrtStream stream, uint64_t mode) {
             "a stream cannot go back to continuing on failure");
     forbid(target->mode_is_set.exchange(true), "a stream's failure mode was set twice");
     target->stop_on_failure = mode == ACL_STOP_ON_FAILURE;
+    if (target->stop_on_failure) target->context.stop_on_failure = true;
   });
 }
 
