@@ -60,8 +60,8 @@ concept LoadsKernels =
 
 namespace detail {
 
-/// The handles' share of a loaded binary. Queued work shares the module alone, which must not keep the device
-/// open: the device's own streams hold that work.
+/// The handles' share of a loaded binary. Work on the device's own streams shares the module alone, since the
+/// device holds that work and would never close.
 template <Backend B>
 struct LoadedBinary {
   LoadedBinary(DevicePtr<B> home, const std::string& path)
@@ -111,7 +111,7 @@ class KernelFunction {
       if constexpr (!KernelModule<B>::blocks_take_turns) check_within_limit(blocks, cores);
       detail::KernelLaunch<B, sizeof...(Parameters)>{arguments...}.submit(
           lease, site, blocks, cores,
-          [&](const KernelCall<B>& call) { return function_.launch(call, grid, state_->binary); });
+          [&](const KernelCall<B>& call) { return function_.launch(call, grid, share_for(lease)); });
     });
   }
 
@@ -144,6 +144,12 @@ class KernelFunction {
       }
       return body(lease);
     });
+  }
+
+  /// Another library's stream does not end with the binary's device, which must be open to unload it.
+  [[nodiscard]] std::shared_ptr<const void> share_for(const detail::StreamLease<B>& lease) const noexcept {
+    if (lease.device == state_->device) return state_->binary;
+    return state_;
   }
 
   /// Launching fewer blocks than were asked for would change the result.

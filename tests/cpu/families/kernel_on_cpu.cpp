@@ -249,4 +249,23 @@ TEST_CASE("a shared object is the file of that moment, and its failure outlives 
              ContainsSubstring("takes (float32, uint8, uint16, const float32*, float32*), not"));
 }
 
+TEST_CASE("work on another library's stream keeps the binary's device open", "[kernel]") {
+  // A library with hidden visibility has a state of its own for each device.
+  const bool inherited = false;
+  auto foreign = std::make_shared<detail::DeviceState<Cpu>>(0, inherited);
+  const std::weak_ptr<const void> watched = foreign;
+  const Rig<Cpu> rig;
+  auto y = rig.filled(4, 3);
+
+  const Gate gate{rig.stream};
+  {
+    const KernelBinary binary{detail::Internals::make<Device<Cpu>>(std::move(foreign)), binary_path()};
+    mix_of(binary).launch(rig.stream, {2}, 2, 1, 4, reading("x", y), updating("y", y));
+  }
+  CHECK_FALSE(watched.expired());
+  gate.open();
+  CHECK(rig.holds_only(y, 10));
+  CHECK(watched.expired());
+}
+
 }  // namespace cannpp::test::kernel
