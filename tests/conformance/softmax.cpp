@@ -64,7 +64,7 @@ TEMPLATE_LIST_TEST_CASE("softmax holds its bound on peaked and on spread rows", 
 
 TEMPLATE_LIST_TEST_CASE("a bad or fully masked row affects no other", "[softmax]", Backends) {
   const OperatorRig<TestType> rig;
-  const std::size_t width = GENERATE(2U, 37U, 5000U, 270'000U);
+  const std::size_t width = GENERATE(2U, 37U, 300U, 5000U, 270'000U);
   const MaskedRows masked_rows = GENERATE(MaskedRows::nan, MaskedRows::zero);
   for_each_real([&]<class T>(T) {
     std::vector<float> x(5 * width, 0);

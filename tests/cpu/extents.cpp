@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <numeric>
+
 namespace cannpp::test {
 namespace {
 
@@ -57,7 +59,11 @@ TEST_CASE("no kernel touches a byte before or after its tensors", "[extents]") {
                                           tensor(one, 2, {width, depth}), y});
     CHECK(rig.holds_only(y, static_cast<T>(static_cast<float>(depth) * (1 - static_cast<float>(width)))));
   };
-  for (std::size_t width = 1; width <= 70; ++width) {
+  std::vector<std::size_t> widths(70);
+  std::iota(widths.begin(), widths.end(), std::size_t{1});
+  // Softmax changes its code above 192, from 256, and above 2048.
+  widths.insert(widths.end(), {191, 192, 193, 255, 256, 257, 271, 321, 700, 2090});
+  for (const std::size_t width : widths) {
     softmax_pair(1.0F, width);
     softmax_pair(float16{1}, width);
     softmax_pair(bfloat16{1}, width);
