@@ -9,6 +9,8 @@ namespace cannpp::bench {
 
 /// Calls `work(begin, end)` on each OpenMP thread's part of `count` items, cut at multiples of 16.
 void split_over_threads(std::size_t count, const auto& work) {
+  // Even a team of one takes time to form.
+  if (omp_get_max_threads() == 1) return work(std::size_t{0}, count);
 #pragma omp parallel
   {
     const auto threads = static_cast<std::size_t>(omp_get_num_threads());
