@@ -85,7 +85,7 @@ class Holdings {
     return !commons_.devices.empty() && random_.one_in(4) ? commons_.devices[id].lane : own_lane(id);
   }
 
-  /// A few are too large for Cpu to run in the calling thread, and together those exceed the memory limit.
+  /// A few are large, and together those exceed the memory limit.
   const Buffer<B>& buffer(std::size_t id) {
     Buffer<B>& buffer = random_.among(on_[id].buffers);
     if (buffer.memory) return buffer;
@@ -215,7 +215,7 @@ class Holdings {
   /// The event is recorded again, or destroyed, while streams still wait for it.
   const Event<B>& record(const Lane<B>& lane) {
     std::shared_ptr<Event<B>>& event = on_[lane.device].event;
-    if (random_.one_in(4)) discard(std::move(event));
+    if (random_.one_in(4)) discard(std::exchange(event, nullptr));
     if (!event) event = std::make_shared<Event<B>>(device(lane.device));
     lane.stream()->record(*event);
     return *event;
