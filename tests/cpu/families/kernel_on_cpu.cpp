@@ -250,6 +250,7 @@ TEST_CASE("a shared object is the file of that moment, and its failure outlives 
 }
 
 TEST_CASE("work on another library's stream keeps the binary's device open", "[kernel]") {
+  const bool replayed = GENERATE(false, true);
   // A library with hidden visibility has a state of its own for each device.
   const bool inherited = false;
   auto foreign = std::make_shared<detail::DeviceState<Cpu>>(0, inherited);
@@ -259,8 +260,12 @@ TEST_CASE("work on another library's stream keeps the binary's device open", "[k
 
   const Gate gate{rig.stream};
   {
-    const KernelBinary binary{detail::Internals::make<Device<Cpu>>(std::move(foreign)), binary_path()};
-    mix_of(binary).launch(rig.stream, {2}, 2, 1, 4, reading("x", y), updating("y", y));
+    const auto device = detail::Internals::make<Device<Cpu>>(std::move(foreign));
+    const auto mix = mix_of(KernelBinary{device, binary_path()});
+    const Stream<Cpu> own{device};
+    Capture capture{own};
+    mix.launch(replayed ? own : rig.stream, {2}, 2, 1, 4, reading("x", y), updating("y", y));
+    if (replayed) capture.end().replay(rig.stream);
   }
   CHECK_FALSE(watched.expired());
   gate.open();

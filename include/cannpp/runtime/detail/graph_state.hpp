@@ -140,6 +140,8 @@ class GraphState {
     last_stream_->update_progress();
     if (last_stream_->timeline.reached(last_ticket_)) return;
     holdings.hand_to(last_device_, last_stream_->timeline, last_ticket_);
+    // Another library's stream may outlast this device, which must be open to unload a binary.
+    if (last_device_ != device) last_stream_->timeline.hold(last_ticket_, device);
     last_stream_->timeline.release_finished();  // For a program that updates and never synchronises.
   }
 
