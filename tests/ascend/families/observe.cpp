@@ -6,14 +6,17 @@
 
 #include "observe/scratch_folder.hpp"
 
+#include <cannpp/ascend/pinning.hpp>
 #include <cannpp/ascend/profiler.hpp>
 #include <cannpp/dump.hpp>
 
 #include <aclnnop/aclnn_copy.h>
 
+#include <array>
 #include <cann_double_profiler.hpp>
 #include <chrono>
 #include <deque>
+#include <numeric>
 
 namespace cannpp::test::observe {
 
@@ -163,6 +166,35 @@ TEST_CASE("an aclnn operator's outputs are dumped before it too", "[dump]") {
                                                                          {target, rig.filled(1, 2)});
   dump.flush();
   CHECK(seen == std::vector<float>{1, 2, 2});
+}
+
+TEST_CASE("the memory of a PinScope is dumped one registration at a time", "[dump]") {
+  const Bench rig;
+  alignas(4096) std::array<float, 4096> pages{};
+  std::iota(pages.begin(), pages.end(), 0.0F);
+  const std::span lent = std::span{pages}.subspan(16, 3000);
+  const PinScope scope{rig.device, lent};
+  std::vector<float> seen;
+  const Dump dump{rig.device, [&](const DumpedTensor& tensor) {
+                    std::ranges::copy(tensor.values<float>(), std::back_inserter(seen));
+                  }};
+  rig.stream.submit_native({scope}, {}, [](auto) {});
+  dump.flush();
+  CHECK(std::ranges::equal(seen, lent));
+}
+
+TEST_CASE("the pieces of a host tensor are dumped through one workspace", "[dump]") {
+  const Bench rig;
+  HostBuffer<float, Ascend> host{rig.device, 100'000};
+  std::ranges::fill(host, 0.0F);
+  const auto far_apart = MemoryUse<Ascend>{host}.view.as<float>().slice(0, 0, 3, 40'000);
+  const Dump dump{rig.device, [](const DumpedTensor&) {}};
+  const Gate gate{rig.stream};
+  for (int call = 0; call < 3; ++call) rig.stream.submit_native({far_apart}, {}, [](auto) {});
+  // One that went back to the pool with its piece still queued could be given to another stream.
+  CHECK(rig.device.memory_stats().native_allocations == 1);
+  gate.open();
+  CHECK(dump.flush() == DumpCounts{.dumped = 3});
 }
 
 }  // namespace cannpp::test::observe

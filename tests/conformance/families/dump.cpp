@@ -11,6 +11,7 @@
 #include <chrono>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 
 namespace cannpp::test::dump {
@@ -96,6 +97,9 @@ TEMPLATE_LIST_TEST_CASE("a view of any layout is dumped in row-major order, at i
     CHECK(kept.at(fmt::format("{} in an entry of reads", call)) == std::get<Floats>(cases[call]));
   }
   CHECK(rig.device.memory_stats(MemorySpace::pinned_host).bytes_reserved() < 8192);
+
+  rig.show(buffer.strided_view({std::int64_t{1} << 50}, {0}));
+  CHECK_THAT(message_of([&] { dump.flush(); }), ContainsSubstring("is larger than the host's memory"));
 }
 
 TEMPLATE_LIST_TEST_CASE("what a native call writes is dumped before and after it", "[dump]", Backends) {
@@ -177,6 +181,34 @@ TEMPLATE_LIST_TEST_CASE("a capture is counted and not dumped, and its graph is u
   rig.turn();
   CHECK(dump.flush() == DumpCounts{.dumped = 12, .captured = 6});
   CHECK(kept.at("1 in ur") == Floats{-1});
+}
+
+TEMPLATE_LIST_TEST_CASE("a capture that begins during a call gets none of the dump's copies", "[dump]",
+                        Backends) {
+  Bench<TestType> rig;
+  Kept kept;
+  const Dump dump{rig.device, kept.callback()};
+  std::optional<Capture<TestType>> capture;
+  rig.stream.submit_native({}, {rig.planes}, [&](auto) { capture.emplace(rig.stream); });
+  CHECK(dump.flush() == DumpCounts{.dumped = 1, .captured = 1});
+  capture.reset();
+  CHECK(rig.download(rig.planes) == Floats{1, 2, 0, 1});
+}
+
+TEMPLATE_LIST_TEST_CASE("a launch that is under way asks no filter of a dump that has ended", "[dump]",
+                        Backends) {
+  Bench<TestType> rig;
+  Kept kept;
+  std::optional<Dump<TestType>> second;
+  const auto end_second = [&](std::string_view /*op*/) {
+    second.reset();
+    return false;
+  };
+  const Dump first{rig.device, kept.callback(), {.only = end_second}};
+  bool asked = false;
+  second.emplace(rig.device, kept.callback(), DumpOptions{.only = [&](auto) { return asked = true; }});
+  rig.turn();
+  CHECK(!asked);
 }
 
 TEMPLATE_LIST_TEST_CASE("files are whole, and each dump has a folder of its own", "[dump]", Backends) {

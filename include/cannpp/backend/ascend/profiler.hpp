@@ -11,6 +11,7 @@
 #include <acl/acl_prof.h>
 
 #include <atomic>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>

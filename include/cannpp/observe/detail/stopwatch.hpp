@@ -44,6 +44,7 @@ class Stopwatch {
     origin_ = &take();
     point(latest_, origin_);
     const auto stream = backend.create_stream();
+    started_ = std::chrono::steady_clock::now();  // Not before the stream, which may be slow to make.
     try {
       backend.record_event(stream, origin_->event);
     } catch (...) {
@@ -56,6 +57,9 @@ class Stopwatch {
     origin_passed_ =
         Deadline{std::chrono::seconds{1}}.poll([&] { return backend.event_ready(origin_->event); });
   }
+
+  /// Time 0 by the host's clock. Fixed after `start`.
+  [[nodiscard]] std::chrono::steady_clock::time_point started() const noexcept { return started_; }
 
   [[nodiscard]] std::size_t in_use() const noexcept { return ticks_.size() - spare_.size(); }
 
@@ -97,6 +101,7 @@ class Stopwatch {
 
  private:
   const DevicePtr<B> device_;
+  std::chrono::steady_clock::time_point started_;
   std::deque<Tick> ticks_;
   std::vector<Tick*> spare_;
   Tick* origin_ = nullptr;

@@ -101,6 +101,10 @@ class Tracker {
   /// Comes first, with the device bound.
   void start() { lanes_.stopwatch.start(); }
 
+  [[nodiscard]] std::chrono::steady_clock::time_point started() const noexcept {
+    return lanes_.stopwatch.started();
+  }
+
   /// Waits for room while the streams move. Null if they have stopped doing so, or after `close`. The caller
   /// has the device bound.
   [[nodiscard]] std::unique_ptr<Claim> claim(const StreamLease<B>& lease, const Needs& needs) {

@@ -17,7 +17,9 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -85,7 +87,8 @@ class Dumper final : public Follower<B, StagedCall> {
       : Follower<B, StagedCall>{home, {max_events, options.max_bytes, options.patience}},
         folder{std::move(files)},
         callback_{std::move(callback)},
-        options_{std::move(options)} {}
+        patience_{options.patience},
+        only_{std::move(options.only)} {}
 
   const std::optional<NpyFolder> folder;
 
@@ -95,9 +98,13 @@ class Dumper final : public Follower<B, StagedCall> {
 
   void finish() override {
     callback_ = nullptr;
+    {
+      const std::lock_guard lock{only_mutex_};
+      only_ = [](std::string_view /*op*/) { return false; };
+    }
     if (const std::size_t lost = unfinished_.load(); lost > 0) {
       refuse("{} tensors were not dumped, because their streams stood still for {} ms; call flush first",
-             lost, options_.patience.limit().count());
+             lost, patience_.limit().count());
     }
   }
 
@@ -109,7 +116,7 @@ class Dumper final : public Follower<B, StagedCall> {
 
   void before(const StreamLease<B>& lease, const Work<B>& work) override {
     if (work.kind != WorkKind::op && work.kind != WorkKind::kernel && work.kind != WorkKind::native) return;
-    if (options_.only && !options_.only(work.site.name)) return;
+    if (!chosen(work.site.name)) return;
     std::array sides = describe(work);
     const std::size_t tensors = sides[0].tensors.size() + sides[1].tensors.size();
     if (tensors == 0) return;
@@ -123,7 +130,7 @@ class Dumper final : public Follower<B, StagedCall> {
     if (!claim && this->tracker.closed()) return;
     if (!claim) {
       refuse("the dump has no room for more, and the work before this has stood still for {} ms",
-             options_.patience.limit().count());
+             patience_.limit().count());
     }
     for (Side& side : sides) {
       for (auto& tensor : side.tensors) {
@@ -142,8 +149,18 @@ class Dumper final : public Follower<B, StagedCall> {
     const auto claim = this->unpark(work);
     if (!claim) return;
     Side& outputs = claim->job->sides[1];
-    if (queued) return this->keeping_failure([&] { stage(lease, work, *claim, outputs); });
-    failed_ += outputs.tensors.size();
+    if (!queued) {
+      failed_ += outputs.tensors.size();
+    } else if (lease.stream.capturing()) {  // A capture has begun during the call.
+      captured_ += outputs.tensors.size();
+    } else {
+      this->keeping_failure([&] { stage(lease, work, *claim, outputs); });
+    }
+  }
+
+  bool chosen(std::string_view op) {
+    const std::shared_lock lock{only_mutex_};
+    return !only_ || only_(op);
   }
 
   /// Nobody knows whether another library reads what it writes.
@@ -187,14 +204,15 @@ class Dumper final : public Follower<B, StagedCall> {
     };
     const std::unique_ptr<Block, decltype(keep_staging)> staging{tensor.staging.get(), keep_staging};
     const Work<B> reading{WorkKind::copy, work.site, work.operands.subspan(tensor.position, 1)};
-    Submission<B> submission{lease, reading};
 
     const AnyView<B>& view = *reading.operands[0].view;
     const auto& memory = *Internals::of(view);
     tensor.snapshot.for_each_piece([&](std::size_t from, std::size_t to, std::size_t bytes) {
+      Submission<B> submission{lease, reading};  // Each copy may reserve a workspace.
       lease.device->backend.copy(
           lease.stream.native(),
-          {static_cast<std::byte*>(Internals::address(view)) + from, bytes, memory.space, memory.device->id},
+          {static_cast<std::byte*>(Internals::address(view)) + from, bytes, memory.space, memory.device->id,
+           memory.loan != nullptr},
           {static_cast<std::byte*>(staging->data()) + to, bytes, MemorySpace::pinned_host, lease.device->id},
           submission);
     });
@@ -227,6 +245,10 @@ class Dumper final : public Follower<B, StagedCall> {
     const auto* data = static_cast<const std::byte*>(tensor.staging ? tensor.staging->data() : nullptr);
     std::unique_ptr<Line[]> gathered;
     if (!snapshot.dense()) {
+      if (snapshot.size() > physical_memory_bytes() / tensor.type.size) {
+        refuse("{} of {}, with shape {}, is larger than the host's memory", tensor.argument, call.op,
+               snapshot.shape());
+      }
       gathered = std::make_unique_for_overwrite<Line[]>(snapshot.dense_bytes() / sizeof(Line) + 1);
       auto* const out = reinterpret_cast<std::byte*>(gathered.get());
       snapshot.gather(std::exchange(data, out), out);
@@ -239,7 +261,9 @@ class Dumper final : public Follower<B, StagedCall> {
   }
 
   Callback callback_;
-  const DumpOptions options_;
+  const Timeout patience_;
+  std::shared_mutex only_mutex_;  // A launch may outlast the scope, and what the user's function refers to.
+  std::function<bool(std::string_view)> only_;
   std::atomic<std::size_t> calls_{0};
   std::atomic<std::size_t> unfinished_{0};
   std::atomic<std::size_t> dumped_{0};

@@ -54,6 +54,7 @@ class Snapshot {
   }
 
   [[nodiscard]] const Shape& shape() const noexcept { return staged_.shape(); }
+  [[nodiscard]] std::size_t size() const noexcept { return staged_.size(); }
   [[nodiscard]] std::size_t staged_bytes() const noexcept { return pieces_.size() * piece_ * size_; }
   [[nodiscard]] std::size_t dense_bytes() const noexcept { return staged_.size() * size_; }
 

@@ -111,7 +111,7 @@ class Timekeeper final : public Follower<B, OpenRecord> {
   }
 
   [[nodiscard]] Profile profile() const {
-    Profile profile{B::name, this->device->id, started_, {}, {}, {}};
+    Profile profile{B::name, this->device->id, this->tracker.started(), {}, {}, {}};
     log_.copy_to(profile);
     return profile;
   }
@@ -158,7 +158,6 @@ class Timekeeper final : public Follower<B, OpenRecord> {
     this->keeping_failure([&] { log_.add(std::move(record), job.rank); });
   }
 
-  const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   ProfileLog log_;
   std::function<void(const ProfileRecord&)> on_record_;
   std::uint64_t records_started_ = 0;
