@@ -2,12 +2,14 @@
 
 #include "backends.hpp"
 #include "conformance/families/other_process.hpp"
+#include "support/hazards.hpp"
 
 #include <cannpp/cpu/graph.hpp>
 #include <cannpp/cpu/sharing.hpp>
 #include <cannpp/cpu/signal.hpp>
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <atomic>
 #include <chrono>
@@ -138,6 +140,58 @@ TEST_CASE("a failed stream fails the waits that it was to end", "[signal]") {
   other.ask("fail");
   CHECK_THAT(other.ask("write 0 1"), ContainsSubstring("ordered"));
   check_fails(consumer, "skipped a write_value");
+}
+
+TEST_CASE("a later write does not hide a skipped one from a wait that is already queued", "[signal]") {
+  const Rig<Cpu> rig;
+  const Stream early{rig.device};
+  auto word = rig.upload(std::vector<std::uint64_t>{0});
+  const Gate gate{early};
+  wait_value(early, word, Until::equal, 1, std::chrono::seconds{5});
+  rig.stream.launch_host([] { throw std::runtime_error{"broken"}; });
+  write_value(rig.stream, word, 1);
+  check_fails(rig.stream, "broken");
+  write_value(rig.stream, word, 2);
+  rig.stream.synchronize();
+
+  wait_value(rig.stream, word, Until::equal, 3, std::chrono::seconds{0});
+  check_fails(rig.stream, "timed out");
+  gate.open();
+  check_fails(early, "had failed");
+}
+
+TEST_CASE("the Checker knows two openings of one notify for the same", "[signal][checker]") {
+  CheckedRig<Cpu> rig;
+  const SharedNotify made{rig.device, Audience::any_process};
+  const auto opened = SharedNotify<Cpu>::open(rig.device, made.key());
+  declare_write(rig.a, rig.x.view({1}));
+  opened.raise(rig.a);
+  declare_write(rig.a, rig.x.view({1}, 1));
+  made.wait(rig.b);
+  declare_read(rig.b, rig.x.view({1}));
+  expect_race([&] { declare_read(rig.b, rig.x.view({1}, 1)); });
+}
+
+TEST_CASE("a guest's waits fail when the maker closes the object", "[sharing]") {
+  const Rig<Cpu> rig;
+  const OtherProcess maker;
+  const auto notify = SharedNotify<Cpu>::open(rig.device, maker.ask("make_notify"));
+  notify.wait(rig.stream);
+  maker.ask("close");
+  check_fails(rig.stream, "has closed it");
+}
+
+TEST_CASE("shared memory past the limit on a file's size is refused", "[sharing]") {
+  const Rig<Cpu> rig;
+  rlimit usual{};
+  os::check(::getrlimit(RLIMIT_FSIZE, &usual), "getrlimit");
+  const rlimit lowered{rlim_t{1} << 24, usual.rlim_max};
+  os::check(::setrlimit(RLIMIT_FSIZE, &lowered), "setrlimit");
+  const std::string message = message_of([&] { PhysicalMemory{rig.device, lowered.rlim_cur + 1}; });
+  const PhysicalMemory largest{rig.device, lowered.rlim_cur};
+  os::check(::setrlimit(RLIMIT_FSIZE, &usual), "setrlimit");
+  CHECK_THAT(message, ContainsSubstring("RLIMIT_FSIZE allows only 16777216"));
+  CHECK(largest.size_bytes() == lowered.rlim_cur);
 }
 
 TEST_CASE("a wait ends with its timeout, or with its notify", "[signal]") {

@@ -67,8 +67,8 @@ class Notify {
  private:
   static constexpr std::uint32_t raised = 1;
   static constexpr std::uint32_t skipped = 2;
-  static constexpr std::uint32_t nudge =
-      4;  // Changes the word, so that a wait on its way to sleep looks again.
+  // Changes the word, so that a wait on its way to sleep looks again.
+  static constexpr std::uint32_t nudge = 4;
 
   bool take(std::uint32_t bit) const noexcept { return (std::atomic_ref{word_}.fetch_and(~bit) & bit) != 0; }
 

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -37,6 +38,12 @@ class Pages : public os::SharedFile {
 
  private:
   static os::Descriptor make_file(std::size_t size) {
+    // Past this limit, ftruncate would kill the process with SIGXFSZ.
+    rlimit limit{};
+    os::check(::getrlimit(RLIMIT_FSIZE, &limit), "getrlimit");
+    if (size > limit.rlim_cur) {
+      refuse("shared memory of {} bytes is a file, and RLIMIT_FSIZE allows only {}", size, limit.rlim_cur);
+    }
     os::Descriptor file{"memfd_create",
                         [] { return ::memfd_create("cannpp", MFD_CLOEXEC | MFD_ALLOW_SEALING); }};
     // For the moments in which it is not parked.

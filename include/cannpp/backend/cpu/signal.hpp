@@ -41,12 +41,12 @@ class SkippedWrites {
     return found != words_.end() ? found->second.mishaps : nullptr;
   }
 
-  /// After a write that did take place; or, with `only_if_freed`, for an address that may have a new owner.
-  void forget(const void* word, bool only_if_freed = false) {
+  /// The address may have a new owner by now.
+  void forget_if_freed(const void* word) {
     if (!any_) return;
     const std::lock_guard lock{mutex_};
     const auto found = words_.find(word);
-    if (found != words_.end() && (!only_if_freed || found->second.memory.expired())) words_.erase(found);
+    if (found != words_.end() && found->second.memory.expired()) words_.erase(found);
     any_ = !words_.empty();
   }
 
@@ -82,7 +82,8 @@ struct Signals<Cpu> {
                     memory = std::weak_ptr<const void>{word.memory},
                     &skipped = cpu::detail::SkippedWrites::get()](const std::exception_ptr& failure) {
       if (!failure) {
-        skipped.forget(address);
+        // A wait that is already queued may be for the value that was skipped.
+        if (const auto mishaps = skipped.find(address)) mishaps->spare_later_waits();
         std::atomic_ref{*address}.store(value);
       } else if (pages != nullptr) {
         pages->report_skipped_write();
@@ -100,7 +101,7 @@ struct Signals<Cpu> {
     const auto load = [address = word.address] { return std::atomic_ref{*address}.load(); };
     if (stream->idle() && detail::satisfies(load(), until, value)) return {};
     auto& skipped = cpu::detail::SkippedWrites::get();
-    skipped.forget(word.address, true);
+    skipped.forget_if_freed(word.address);
     return [=, &skipped, address = word.address, pages = cpu::detail::pages_of(word),
             queued = os::Mishaps::Clock::now()] {
       const detail::Deadline deadline{timeout};

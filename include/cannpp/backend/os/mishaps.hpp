@@ -26,6 +26,12 @@ class Mishaps {
     });
   }
 
+  /// Spares the waits that are queued from now on.
+  void spare_later_waits() {
+    const std::lock_guard lock{mutex_};
+    reported_at_ = std::min(reported_at_, Clock::now());
+  }
+
   /// Says why nobody is left to end a wait, which fails every one. Empty when somebody is there again.
   void set_deserted(std::string cause) {
     change([&] { deserted_ = std::move(cause); });

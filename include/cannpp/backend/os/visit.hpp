@@ -48,7 +48,9 @@ class Visit {
 
  private:
   [[noreturn]] static void stale() {
-    refuse("the key is stale: its maker has closed the shared object or ended, or is out of reach");
+    refuse(
+        "the key is stale: its maker has closed the shared object or ended, is out of reach, or has too many "
+        "open files");
   }
 
   static Descriptor request(const Address& address, const detail::Deadline& deadline) {

@@ -79,9 +79,11 @@ class QueuedWait final : public HostCall {
   WaitOnHost wait_;
 };
 
+/// The work keeps `notify`, which is the backend's object, or null for a word.
 template <Backend B>
 void submit_signal(const StreamLease<B>& lease, const SignalUse& use, Operands<B> operands,
-                   const CallSite& site, const std::function<WaitOnHost()>& queue) {
+                   const std::shared_ptr<const void>& notify, const CallSite& site,
+                   const std::function<WaitOnHost()>& queue) {
   StreamState<B>& stream = lease.stream;
   if (stream.capturing()) refuse("a graph cannot capture a notify or a value in memory");
   if (use.waits) stream.leave_marker();
@@ -94,7 +96,7 @@ void submit_signal(const StreamLease<B>& lease, const SignalUse& use, Operands<B
       lease.device->backend.launch_host(stream.native(), *call);
       stream.timeline.hold(stream.timeline.issue(), std::move(call));
     }
-    if (use.notify) holds_more = stream.timeline.hold(stream.timeline.issue(), use.notify);
+    if (notify) holds_more = stream.timeline.hold(stream.timeline.issue(), notify);
   });
   holds_more ? stream.poll() : stream.timeline.release_finished();
 }

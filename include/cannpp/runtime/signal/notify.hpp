@@ -3,6 +3,7 @@
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/timeout.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
+#include <cannpp/runtime/sharing/identity.hpp>
 #include <cannpp/runtime/sharing/native_owner.hpp>
 #include <cannpp/runtime/sharing/shareable.hpp>
 #include <cannpp/runtime/signal/contract.hpp>
@@ -26,8 +27,10 @@ class Notify {
   explicit Notify(const Device<B>& device, Where where = Where::current()) {
     const CallSite site{"Notify", where};
     const auto& home = detail::Internals::home(device, site);
-    home->call(site,
-               [&] { state_ = std::make_unique<State>(home, detail::make_native<Native>(home->backend)); });
+    home->call(site, [&] {
+      const auto notify = detail::make_native<Native>(home->backend);
+      state_ = std::make_unique<State>(home, notify, notify);
+    });
   }
 
   [[nodiscard]] auto native(Where where = Where::current()) const {
@@ -46,15 +49,17 @@ class Notify {
   }
 
  protected:
-  Notify(const detail::DevicePtr<B>& device, std::shared_ptr<Native> notify)
-      : state_{std::make_unique<State>(device, std::move(notify))} {}
+  Notify(const detail::DevicePtr<B>& device, std::shared_ptr<Native> notify,
+         detail::Identities::Identity identity)
+      : state_{std::make_unique<State>(device, std::move(notify), std::move(identity))} {}
 
  private:
   friend detail::Internals;
 
   struct State {
-    State(detail::DevicePtr<B> home, std::shared_ptr<Native> made) noexcept
-        : device{std::move(home)}, notify{std::move(made)} {}
+    State(detail::DevicePtr<B> home, std::shared_ptr<Native> made,
+          detail::Identities::Identity known_as) noexcept
+        : device{std::move(home)}, notify{std::move(made)}, identity{std::move(known_as)} {}
 
     ~State() {
       if (!device->inherited()) notify->abandon();
@@ -62,6 +67,7 @@ class Notify {
 
     const detail::DevicePtr<B> device;
     const std::shared_ptr<Native> notify;
+    const detail::Identities::Identity identity;  // The same for every opening of one key.
   };
 
   void queue(const Stream<B>& stream, bool waits, Timeout timeout, const CallSite& site) const {
@@ -73,7 +79,8 @@ class Notify {
         refuse("the notify is on device {}, but the stream is on device {}", state.device->id,
                lease.device->id);
       }
-      detail::submit_signal<B>(lease, {.waits = waits, .notify = state.notify}, {}, site, [&] {
+      const detail::SignalUse use{.waits = waits, .notify = state.identity};
+      detail::submit_signal<B>(lease, use, {}, state.notify, site, [&] {
         if (waits) return state.notify->wait(lease.stream.native(), timeout);
         state.notify->raise(lease.stream.native());
         return WaitOnHost{};
@@ -94,7 +101,7 @@ class SharedNotify : public detail::Shareable<B, typename Signals<B>::SharedNoti
                         Where where = Where::current())
       : Shareable{device, "SharedNotify", [](const auto&) { return std::size_t{0}; }, audience,
                   CallSite{"SharedNotify", where}},
-        Notify<B>{this->shared_->device, this->shared_->native} {
+        Notify<B>{this->shared_->device, this->shared_->native, this->shared_->identity} {
     // At once, since CANN may move a notify to export it, and would leave queued work behind.
     std::ignore = this->key(where);
   }
@@ -108,7 +115,7 @@ class SharedNotify : public detail::Shareable<B, typename Signals<B>::SharedNoti
  private:
   SharedNotify(const Device<B>& device, std::string_view key, Timeout timeout, const CallSite& site)
       : Shareable{device, "SharedNotify", key, timeout, site},
-        Notify<B>{this->shared_->device, this->shared_->native} {}
+        Notify<B>{this->shared_->device, this->shared_->native, this->shared_->identity} {}
 };
 
 }  // namespace cannpp::inline CANNPP_ABI

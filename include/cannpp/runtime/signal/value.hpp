@@ -27,7 +27,7 @@ void queue_value(const Stream<B>& stream, const AnyView<B>& view, SignalUse use,
     if (tests_bits && use.value == 0) refuse("the value has no bits, so the wait could never end");
     const Word<B> word{static_cast<std::uint64_t*>(Internals::address(view)), Internals::of(view)};
     use.word = word.address;
-    submit_signal<B>(lease, use, operands, site, [&] {
+    submit_signal<B>(lease, use, operands, nullptr, site, [&] {
       const auto native = lease.stream.native();
       if (use.waits) {
         return Signals<B>::wait_value(lease.device->backend, native, word, use.until, use.value, timeout);
