@@ -14,6 +14,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -30,6 +31,8 @@ class GraphState {
       : device{std::move(home)}, contents_{std::move(contents)}, turn_{device} {}
 
   ~GraphState() {
+    // A forked child must not destroy the parent's native graph.
+    if (device->inherited()) std::ignore = new std::shared_ptr<GraphCore<B>>{std::move(contents_.core)};
     device->clean_up("~Graph", [&] {
       contents_.holdings.add_object(std::move(contents_.core));
       for (Holdings<B>& task : contents_.tasks) contents_.holdings.take_over(task);
@@ -93,6 +96,7 @@ class GraphState {
     Herald(const StreamLease<B>& lease, StreamPlace<B>& target) : own{lease}, of_graph{target} {}
 
     std::exception_ptr run() noexcept override {
+      own.stream->timeline.mark_finished(own.earlier_work);  // Lets a loop of replays free earlier heralds.
       of_graph = own;
       return nullptr;
     }
