@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "npu.hpp"
 
@@ -90,6 +91,23 @@ TEST_CASE("a fault before a capture is not lost with a stream that dies during i
   stream.reset();
   std::ignore = capture.end();
   CHECK_THAT(ReportedErrors::take().at(0), ContainsSubstring("early fault"));
+}
+
+TEST_CASE("a fill in a built graph obeys the limit that its stream has at that moment", "[graph]") {
+  const Npu npu;
+  const auto x = npu.blank({4});
+  npu.stream.set_res_limit({.vector_cores = 3});
+  cann_double::take_launches();
+  GraphBuilder builder{npu.stream};
+  const auto fill_under = [&](std::uint32_t cores) {
+    const ResLimitScope limit{npu.stream, {.vector_cores = cores}};
+    npu.stream.fill(x, 1);
+  };
+  builder.parallel([&] { fill_under(1); }, [&] { fill_under(2); });
+  npu.stream.fill(x, 1);
+  std::vector<std::uint32_t> cores;
+  for (const auto& launch : cann_double::take_launches()) cores.push_back(launch.vector_cores);
+  CHECK(cores == std::vector<std::uint32_t>{1, 2, 3});
 }
 
 TEST_CASE("the double refuses of a capture what CANN does", "[graph]") {

@@ -174,6 +174,27 @@ TEMPLATE_LIST_TEST_CASE("a graph owns its memory until its last replay has ended
   CHECK((idle_bytes() == 0 && watched.expired()));
 }
 
+TEMPLATE_LIST_TEST_CASE("captured calls share a workspace only if one ends before the other begins",
+                        "[graph]", Backends) {
+  const Rig<TestType> rig;
+  const auto workspace_of_call = [&](const std::function<void()>& meanwhile) {
+    const CallSite site{"call", Where::current()};
+    const auto& lease = *cannpp::detail::Internals::of(rig.stream);
+    return lease.device->call(site, [&] {
+      return cannpp::detail::submit<TestType>(lease, {WorkKind::op, site}, [&](Scratch& scratch) {
+        void* const workspace = scratch.reserve(count);
+        meanwhile();
+        return workspace;
+      });
+    });
+  };
+  const Capture capture{rig.stream};
+  void* const earlier = workspace_of_call([] {});
+  void* inner = nullptr;
+  void* const outer = workspace_of_call([&] { on_new_thread([&] { inner = workspace_of_call([] {}); }); });
+  CHECK((outer == earlier && inner != outer));
+}
+
 TEMPLATE_LIST_TEST_CASE("a host function in a graph fails the stream that replays it", "[graph]", Backends) {
   Bench<TestType> bench;
   int calls = 0;

@@ -23,7 +23,7 @@ namespace cannpp::inline CANNPP_ABI {
 template <>
 class NativeGraph<Ascend> {
  public:
-  explicit NativeGraph(Ascend& backend) noexcept : backend_{backend} {}
+  explicit NativeGraph(Ascend& /*backend*/) noexcept {}
   NativeGraph(const NativeGraph&) = delete;
   NativeGraph& operator=(const NativeGraph&) = delete;
 
@@ -62,8 +62,7 @@ class NativeGraph<Ascend> {
                   "aclmdlRICaptureTaskGrpEnd");
   }
 
-  aclrtStream begin_build(aclrtStream stream) {
-    limit_ = backend_.stream_limit(stream);
+  aclrtStream begin_build(aclrtStream /*stream*/) {
     ascend::check(aclmdlRIBuildBegin(&model_, 0), "aclmdlRIBuildBegin");
     return bind_stream(starts_with_model);
   }
@@ -161,7 +160,6 @@ class NativeGraph<Ascend> {
     ascend::check(aclrtCreateStreamWithConfig(&stream, 0, ACL_STREAM_PERSISTENT),
                   "aclrtCreateStreamWithConfig");
     ascend::detail::PrivateStream owned{stream};
-    ascend::detail::write_stream_cores(stream, limit_);
     ascend::check(aclmdlRIBindStream(model_, stream, start), "aclmdlRIBindStream");
     bound_.push_back(std::move(owned));
     return stream;
@@ -180,7 +178,6 @@ class NativeGraph<Ascend> {
     return data;
   }
 
-  Ascend& backend_;
   aclmdlRI model_ = nullptr;
 
   // Of a captured model.
@@ -189,7 +186,6 @@ class NativeGraph<Ascend> {
   bool calls_host_ = false;
 
   // Of a built one.
-  ResLimit limit_;
   std::vector<ascend::detail::PrivateStream> bound_;
   std::vector<aclrtEvent> joins_;
   std::vector<void*> constants_;

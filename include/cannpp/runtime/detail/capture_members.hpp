@@ -34,10 +34,20 @@ class CaptureMembers {
       for (std::size_t at = 0; at < other.size(); ++at) clock[at] = std::max(clock[at], other[at]);
     }
 
+    /// Null if there is no spare one.
+    std::shared_ptr<Allocation<B>> take_workspace() noexcept {
+      if (spare_workspaces.empty()) return nullptr;
+      std::shared_ptr<Allocation<B>> workspace = std::move(spare_workspaces.back());
+      spare_workspaces.pop_back();
+      return workspace;
+    }
+
     const StreamLease<B> lease;
     const std::size_t index;
     Clock clock;
-    std::shared_ptr<Allocation<B>> workspace;  ///< Its calls run in order, and so can share one.
+
+    /// Calls share one, unless two threads make them at once: their kernels may then alternate.
+    std::vector<std::shared_ptr<Allocation<B>>> spare_workspaces;
   };
 
   explicit CaptureMembers(DevicePtr<B> device)

@@ -10,6 +10,9 @@
 namespace cannpp::inline CANNPP_ABI::detail {
 
 template <Backend B>
+struct Allocation;
+
+template <Backend B>
 struct StreamPlace;
 
 template <Backend B>
@@ -41,8 +44,11 @@ class Recorder {
   /// Comes before the backend's call, and keeps the work's memory.
   virtual void admit(const StreamLease<B>& lease, const Work<B>& work) = 0;
 
-  /// For work that was admitted: a workspace, and any other object that it needs.
-  virtual void* reserve(const StreamLease<B>& lease, std::size_t bytes) = 0;
+  /// A workspace that no other call gets until it is handed back, when all of this call's work is queued.
+  virtual std::shared_ptr<Allocation<B>> take_workspace(const StreamLease<B>& lease, std::size_t bytes) = 0;
+  virtual void keep_workspace(const StreamLease<B>& lease, std::shared_ptr<Allocation<B>> workspace) = 0;
+
+  /// Keeps any other object that admitted work needs.
   virtual void hold(std::shared_ptr<const void> object) = 0;
 
   /// The graph's note of where its running replay stands, for the user's code in it.

@@ -125,7 +125,7 @@ class Recording final : public Recorder<B>, public std::enable_shared_from_this<
     };
     const Section<B> apart = [&](Native side) {
       tell(ParallelStep::second);
-      member.workspace = nullptr;
+      member.spare_workspaces.clear();
       return section(lock, member, second)(side);
     };
     tell(ParallelStep::first);
@@ -140,6 +140,7 @@ class Recording final : public Recorder<B>, public std::enable_shared_from_this<
     check_kind(work.kind);
     for (const Operand<B>& operand : work.operands) check_holdable(operand, lease.device->id);
     member_of(lease).count_call();
+    lease.stream.mirror_limit_to_target();
     Holdings<B>& into = holdings();
     if (into.calls == max_calls_) refuse("the update makes more calls than the task's {}", max_calls_);
     for (const Operand<B>& operand : work.operands) into.add(operand, work.site);
@@ -147,18 +148,24 @@ class Recording final : public Recorder<B>, public std::enable_shared_from_this<
     ++into.calls;
   }
 
-  void* reserve(const StreamLease<B>& lease, std::size_t bytes) override {
+  std::shared_ptr<Allocation<B>> take_workspace(const StreamLease<B>& lease, std::size_t bytes) override {
     std::unique_lock lock{mutex_};
-    std::shared_ptr<Allocation<B>> workspace = member_of(lease).workspace;
+    std::shared_ptr<Allocation<B>> workspace = member_of(lease).take_workspace();
     if (!workspace || workspace->block->bytes() < bytes) {
       lock.unlock();  // The pool may wait, and may run the user's destructors.
       workspace = std::make_shared<Allocation<B>>(lease.device, MemorySpace::device,
                                                   lease.device->allocate(MemorySpace::device, bytes));
       lock.lock();
-      member_of(lease).workspace = workspace;
+      check_open();
     }
     holdings().add_workspace(workspace);
-    return workspace->block->data();
+    return workspace;
+  }
+
+  void keep_workspace(const StreamLease<B>& lease, std::shared_ptr<Allocation<B>> workspace) override {
+    const std::lock_guard lock{mutex_};
+    Member* const member = members_ ? members_->find(lease) : nullptr;
+    if (member != nullptr) member->spare_workspaces.push_back(std::move(workspace));
   }
 
   void hold(std::shared_ptr<const void> object) override {

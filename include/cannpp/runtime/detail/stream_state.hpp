@@ -41,6 +41,9 @@ class StreamState {
   /// Where work goes. Parts of a graph may be recorded on native streams of their own.
   [[nodiscard]] Native native() const noexcept { return capturing() ? capture_target_.load() : native_; }
 
+  /// The stream itself, wherever its work goes.
+  [[nodiscard]] Native own_native() const noexcept { return native_; }
+
   /// The capture into which work on this stream goes at present, instead of running; 0 if there is none. No
   /// two captures on a device have the same number.
   [[nodiscard]] std::uint64_t capture_id() const noexcept { return capture_id_.load(); }
@@ -72,6 +75,13 @@ class StreamState {
   }
 
   void redirect(Native target) noexcept { capture_target_ = target; }
+
+  /// For work that asks the native stream to which it goes for its limit.
+  void mirror_limit_to_target() const {
+    if constexpr (KeepsLimits<B>) {
+      if (native() != native_) backend_.set_stream_limit(native(), backend_.stream_limit(native_));
+    }
+  }
 
   void leave_capture() noexcept {
     const std::lock_guard lock{mutex_};

@@ -45,7 +45,10 @@ class Submission final : public Scratch {
   Submission& operator=(const Submission&) = delete;
 
   ~Submission() {
-    if (recorder_) return;
+    if (recorder_) {
+      if (graph_workspace_) recorder_->keep_workspace(lease_, std::move(graph_workspace_));
+      return;
+    }
     if constexpr (FinishesInline<B>) {
       if (lease_.device->backend.stream_idle(lease_.stream.native())) return;
     }
@@ -67,7 +70,10 @@ class Submission final : public Scratch {
   /// A workspace from the pool.
   void* reserve(std::size_t bytes) override {
     if (bytes == 0) return nullptr;
-    if (recorder_) return recorder_->reserve(lease_, bytes);
+    if (recorder_) {
+      graph_workspace_ = recorder_->take_workspace(lease_, bytes);
+      return graph_workspace_->block->data();
+    }
     scratch_ = lease_.stream.take_workspace();
     if (!scratch_ || scratch_->bytes() < bytes) {
       scratch_.reset();
@@ -93,6 +99,7 @@ class Submission final : public Scratch {
   const Work<B>& work_;
   const std::shared_ptr<Recorder<B>> recorder_;
   std::shared_ptr<const void> object_;
+  std::shared_ptr<Allocation<B>> graph_workspace_;
   BlockPtr scratch_;
   Ticket ticket_ = 0;
   bool holds_more_ = false;
