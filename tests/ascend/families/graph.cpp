@@ -110,6 +110,18 @@ TEST_CASE("a fill in a built graph obeys the limit that its stream has at that m
   CHECK(cores == std::vector<std::uint32_t>{1, 2, 3});
 }
 
+TEST_CASE("a thread that takes up a limit inside a builder uses none of the graph's streams", "[graph]") {
+  const Npu npu;
+  npu.stream.set_res_limit({.vector_cores = 3});
+  {
+    const GraphBuilder builder{npu.stream};
+    npu.stream.use_res_limit();
+  }
+  CHECK(npu.device.thread_res_limit().vector_cores == 3);
+  npu.stream.unuse_res_limit();
+  CHECK(npu.device.thread_res_limit().vector_cores > 3);
+}
+
 TEST_CASE("the double refuses of a capture what CANN does", "[graph]") {
   const Npu npu;
   const Stream side{npu.device};

@@ -42,7 +42,7 @@ class ThreadStream {
     static thread_local const AtThreadExit at_exit;
     auto next = std::make_unique<StreamLease<B>>(lease);
     clear();
-    if constexpr (KeepsLimits<B>) lease.device->backend.use_stream_limit(lease.stream.native());
+    if constexpr (KeepsLimits<B>) lease.device->backend.use_stream_limit(lease.stream.own_native());
     used = next.release();
   }
 
@@ -60,7 +60,7 @@ class ThreadStream {
     if constexpr (KeepsLimits<B>) {
       if (!lease) return;
       lease->device->clean_up("unuse_res_limit",
-                              [&] { lease->device->backend.unuse_stream_limit(lease->stream.native()); });
+                              [&] { lease->device->backend.unuse_stream_limit(lease->stream.own_native()); });
     }
   }
 
