@@ -83,7 +83,9 @@ void queue_fill(const StreamLease<B>& lease, const Endpoint<B>& dst, std::span<c
   const std::array operands{dst.operand};
   check_usable<B>(operands, lease.device->id);
   if (dst.count == 0) return;
-  submit<B>(lease, {WorkKind::fill, site, operands, nullptr, dst.region.bytes}, [&](Scratch& scratch) {
+  Work<B> work{WorkKind::fill, site, operands, nullptr, dst.region.bytes};
+  work.pattern = pattern;
+  submit<B>(lease, work, [&](Scratch& scratch) {
     lease.device->backend.fill(lease.stream.native(), dst.region, pattern, scratch);
   });
 }

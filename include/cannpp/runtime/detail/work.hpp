@@ -31,6 +31,7 @@ struct Work {
   std::span<const MemoryRegion> regions{};  ///< Of a copy: where each operand lies, with or without a view.
   const SignalUse* signal = nullptr;        ///< Of a signal.
   bool may_read_outputs = false;            ///< Of an operator whose description cannot tell.
+  std::span<const std::byte> pattern{};     ///< Of a fill: one element.
 };
 
 /// Shows a piece of work to the device's observers for as long as it is being queued.
