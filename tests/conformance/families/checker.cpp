@@ -137,6 +137,23 @@ TEMPLATE_LIST_TEST_CASE("the host may not touch a HostBuffer during a copy", "[c
   CHECK(host[7] == 0);
 }
 
+TEMPLATE_LIST_TEST_CASE("a native call may take pointers to the pinned memory that it declares", "[checker]",
+                        Backends) {
+  using B = TestType;
+  CheckedRig<B> rig;
+  HostBuffer<float, B> host{rig.device, 8};
+  HostBuffer<float, B> undeclared{rig.device, 8};
+  rig.a.submit_native({}, {host}, [&](auto) { host[0] = 1; });
+  rig.a.fill(undeclared, 1);
+  rig.a.submit_native({host}, {rig.x}, [&](auto) {
+    CHECK(host.data() == host.native());
+    expect_race([&] { host[0] = 2; });
+    expect_race([&] { std::ignore = undeclared.data(); });
+    expect_race([&] { on_new_thread([&] { std::ignore = host.data(); }); });
+  });
+  expect_race([&] { std::ignore = host.data(); });
+}
+
 TEMPLATE_LIST_TEST_CASE("the end of a PinScope waits for its own work only", "[checker]", Backends) {
   CheckedRig<TestType> rig;
   std::vector<float> host(8);

@@ -253,7 +253,7 @@ TEMPLATE_LIST_TEST_CASE("the Checker agrees with brute force on random programs"
                            {.elements = 32, .steps = 32, .host_waits = true});
 }
 
-// Long enough for the Checker to have to spell out strided uses and to merge others.
+// Long enough for the Checker to have to merge uses.
 TEMPLATE_LIST_TEST_CASE("the Checker agrees with brute force on programs that never wait", "[checker]",
                         Backends) {
   check_programs<TestType>(Traits<TestType>::thinning == 1 ? 6 : 1,

@@ -212,11 +212,59 @@ TEST_CASE("a wait that is satisfied out of sight raises no false alarm", "[check
   third.synchronize();
 
   declare_write(rig.a, rig.x.view({32}));
-  rig.a.fill(words.view({1}, 1), 1);
+  rig.a.copy_async(words.view({1}), words.view({1}, 1));
   wait_value(rig.b, words.view({1}, 1), Until::equal, 1);
   declare_read(rig.b, rig.x);
   declare_write(third, rig.x.view({1}, 32));
   expect_hazard({"race on bytes [128, 132)", "on stream 3"}, [&] { rig.b.synchronize(); });
+}
+
+TEST_CASE("streams may take turns, starting from a word's first contents", "[checker]") {
+  for (const int variant : {0, 1, 2, 3, 4, 5, 6, 7}) {
+    const bool filled = (variant & 1) != 0;
+    const bool consumer_first = (variant & 2) != 0;
+    INFO("variant " << variant);
+    CheckedRig<Cpu> rig;
+    auto flag = rig.zeros<std::uint64_t>(1);
+    if (!filled) rig.a.copy(std::vector<std::uint64_t>{0}, flag);
+    DeviceBuffer<float, Cpu> slot{rig.device, 4};
+    for (int turn = 0; turn < 6; ++turn) {
+      const bool consumes = (turn % 2 == 0) == consumer_first;
+      const Stream<Cpu>& stream = consumes ? rig.b : rig.a;
+      wait_value(stream, flag, Until::equal, consumes ? 1 : 0);
+      consumes ? declare_read(stream, slot) : declare_write(stream, slot);
+      write_value(stream, flag, consumes ? 0 : 1);
+    }
+    CHECK_NOTHROW(((variant & 4) != 0 ? rig.a : rig.b).synchronize());
+    CHECK_NOTHROW(rig.device.synchronize());
+  }
+}
+
+TEST_CASE("a wait that a fill has satisfied comes after that fill alone", "[checker]") {
+  CheckedRig<Cpu> rig;
+  auto count = rig.zeros<std::uint64_t>(1);
+  declare_write(rig.a, rig.x);
+  write_value(rig.a, count, 1);
+  wait_value(rig.b, count, Until::at_least, 0);  // One too few.
+  expect_race([&] { declare_read(rig.b, rig.x); });
+
+  rig.a.fill(count, 2);
+  wait_value(rig.b, count, Until::at_least, 2);
+  declare_read(rig.b, rig.x);
+  expect_race([&] { declare_write(rig.a, rig.x); });
+}
+
+TEST_CASE("to poll a stream does not end its open wait", "[checker]") {
+  CheckedRig<Cpu> rig;
+  const Notify notify{rig.device};
+  notify.wait(rig.b);
+  declare_read(rig.b, rig.x);
+  int polls = 0;
+  while (polls < 20'000 && !rig.b.ready()) ++polls;
+  CHECK(polls == 20'000);
+  CHECK_NOTHROW(declare_write(rig.a, rig.x));
+  notify.raise(rig.a);
+  rig.b.synchronize();
 }
 
 TEST_CASE("the Checker holds only so much work behind an open wait", "[checker]") {

@@ -42,6 +42,7 @@ struct Use {
   bool signal = false;  ///< By `write_value` or `wait_value`, which are meant to meet.
   Origin origin{};
   std::optional<Borrowed> borrowed{};
+  std::optional<std::uint64_t> filled_with{};  ///< What it leaves in each word, if that is known.
 };
 
 /// One of the user's calls. It holds no view, so that being checked makes no memory live longer.

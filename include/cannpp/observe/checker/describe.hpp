@@ -14,6 +14,8 @@
 #include <cannpp/runtime/operand.hpp>
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <utility>
@@ -75,6 +77,12 @@ Launch launch_of(const Work<B>& work, MemoryMap& map) {
     }
   }
   if (work.workspace != nullptr) add_view(writes("workspace", *work.workspace));
+  if (std::uint64_t word = 0; work.pattern.size() == sizeof word) {
+    std::memcpy(&word, work.pattern.data(), sizeof word);
+    for (Use& use : launch.call->uses) {
+      if (use.bytes.bounds().begin % sizeof word == 0) use.filled_with = word;
+    }
+  }
   return launch;
 }
 

@@ -14,6 +14,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <thread>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -66,6 +67,14 @@ class Order {
     return find_mistake(access, host_, {});
   }
 
+  /// Whether this thread is inside a call that has declared some of these bytes, as in `submit_native`.
+  [[nodiscard]] bool declared_by_caller(const ByteSet& bytes) const {
+    const auto overlaps = [&](const Use& use) { return !first_overlap(use.bytes, bytes).empty(); };
+    return std::ranges::any_of(entering_, [&](const Entering& call) {
+      return call.on_this_thread() && std::ranges::any_of(call.launch.call->uses, overlaps);
+    });
+  }
+
   /// These two surround the backend's call, during which no lock is held. `key` pairs them.
   void begin(const void* key, Lane lane, Launch launch) {
     entering_.push_back({key, lane, streams_[lane].held.empty(), std::move(launch)});
@@ -93,6 +102,10 @@ class Order {
 
   /// The end of the stream's work so far.
   [[nodiscard]] SignalPtr mark(Lane lane) {
+    // A program may poll a held stream any number of times, which must not count as work on it.
+    const std::deque<Step>& held = streams_[lane].held;
+    const Raise* const last = held.empty() ? nullptr : std::get_if<Raise>(&held.back());
+    if (last != nullptr && last->signal->kind == Signal::Kind::mark) return last->signal;
     auto signal = std::make_shared<Signal>(Signal::Kind::mark);
     raise(lane, signal);
     return signal;
@@ -112,11 +125,7 @@ class Order {
     Memory::Word& word = access.memories.front()->words[use.bytes.bounds().begin];
     if (!word.signal || (word.borrowed && !word.borrowed->lasts_until(use.borrowed))) {
       word.signal = std::make_shared<Signal>(Signal::Kind::word);
-      // A copy or kernel that wrote it before it was known as a signal may be what ends a wait.
-      std::optional<Race> written;
-      const Use read{use.call, {}, use.bytes, false, false, false, {}, use.borrowed};
-      access.memories.front()->history.find_race(read, {}, written);
-      if (written) give(written->lane, *word.signal, std::nullopt);
+      recall_last_write(*word.signal, use, access.memories.front()->history);
     }
     word.borrowed = use.borrowed;
     return word.signal;
@@ -152,6 +161,9 @@ class Order {
     Lane lane;
     bool checked;
     Launch launch;
+    std::thread::id thread = std::this_thread::get_id();
+
+    [[nodiscard]] bool on_this_thread() const noexcept { return thread == std::this_thread::get_id(); }
   };
 
   static constexpr std::size_t max_held = 16384;
@@ -170,11 +182,25 @@ class Order {
     launch.find_race(past, race);
     for (const Entering& other : entering_) {
       if (!other.checked || past.covers(streams_[other.lane].past.of(other.lane))) continue;
+      if (actor.stream == 0 && other.on_this_thread()) continue;  // It may be preparing that work.
       launch.find_race(other.launch, other.lane, race);
     }
     if (race) return Finding{race_report(*race, streams_[race->lane].actor, actor), *launch.checked_by};
     const std::optional<Hazard> read = launch.find_unwritten_read(actor);
     return read ? std::optional{Finding{*read, *launch.checked_by}} : std::nullopt;
+  }
+
+  /// What wrote a word before it was known as a signal may be what ends a wait.
+  void recall_last_write(Signal& word, const Use& use, const History& history) {
+    const Use read{use.call, {}, use.bytes, false, false, false, {}, use.borrowed};
+    std::optional<Race> last;
+    history.find_race(read, {}, last);
+    if (!last) return;
+    const auto value = last->merged ? std::nullopt : last->earlier->filled_with;
+    std::optional<Race> unfinished;
+    history.find_race(read, host_, unfinished);
+    if (unfinished) return give(last->lane, word, value);
+    word.raise({host_, host_.of(last->lane), value});
   }
 
   template <class Kind>
@@ -205,9 +231,9 @@ class Order {
       memories[index]->history.add({{call, &call->uses[index]}, past.of(lane)}, past, host_);
     }
     for (std::size_t index = 0; index < memories.size(); ++index) {
-      if (memories[index]->words.empty() || !call->uses[index].writes || call->uses[index].signal) continue;
-      memories[index]->for_each_word(call->uses[index].bytes,
-                                     [&](Signal& word) { give(lane, word, std::nullopt); });
+      const Use& use = call->uses[index];
+      if (memories[index]->words.empty() || !use.writes || use.signal) continue;
+      memories[index]->for_each_word(use.bytes, [&](Signal& word) { give(lane, word, use.filled_with); });
     }
     return true;
   }
@@ -245,17 +271,29 @@ class Order {
     }
   }
 
+  /// The stream at the far end of those that `lane` waits for. Streams that take turns wait in a circle,
+  /// which the first contents of a word have broken. Those are unknown, and most likely 0.
+  [[nodiscard]] Lane satisfied_first(Lane lane) const {
+    Lane farthest = lane;
+    std::optional<Lane> takes_zero;
+    for (std::size_t hops = 0; hops < streams_.size(); ++hops) {
+      const Wait& wait = std::get<Wait>(streams_[lane].held.front());
+      const Signal& signal = *wait.signal;
+      if (signal.kind != Signal::Kind::mark) farthest = lane;
+      if (signal.kind == Signal::Kind::word && satisfies(0, wait.condition.until, wait.condition.value)) {
+        takes_zero = lane;
+      }
+      const auto raiser = std::ranges::find_if(signal.promised_by, [&](Lane other) { return other != lane; });
+      if (raiser == signal.promised_by.end()) return farthest;
+      lane = *raiser;
+    }
+    return takes_zero.value_or(farthest);
+  }
+
   /// The held stream has gone on, so another process, the host or a kernel has satisfied its wait, or that of
   /// a stream which it waits for. They may have done so in answer to any raise.
   void release(Lane lane) {
-    Lane satisfied = lane;
-    for (std::size_t hops = 0; hops < streams_.size(); ++hops) {  // Streams may wait in a circle.
-      const Signal& signal = *std::get<Wait>(streams_[lane].held.front()).signal;
-      if (signal.kind != Signal::Kind::mark) satisfied = lane;
-      const auto raiser = std::ranges::find_if(signal.promised_by, [&](Lane other) { return other != lane; });
-      if (raiser == signal.promised_by.end()) break;
-      lane = *raiser;
-    }
+    const Lane satisfied = satisfied_first(lane);
     streams_[satisfied].past.widen(announced_);
     streams_[satisfied].held.pop_front();
     advance();

@@ -31,7 +31,7 @@ class Signal {
   struct Raise {
     Clock past;
     Epoch epoch;
-    std::optional<std::uint64_t> value;  ///< Unknown if a copy, fill or kernel wrote the word.
+    std::optional<std::uint64_t> value;  ///< Unknown if a copy or kernel wrote the word.
   };
 
   explicit Signal(Kind of) noexcept : kind{of} {}

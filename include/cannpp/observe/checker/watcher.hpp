@@ -196,10 +196,11 @@ class Watcher final : public Observer<B> {
     Lock lock{mutex_};
     Launch launch = launch_of(memory, access, memory_);
     if (launch.memories.empty()) return;
-    if (listeners_.any_for(memory->device->id)) launch.checked_by = memory->device->id;
+    const Use& use = launch.call->uses.front();
+    const bool passes_it_on = access.extent == HostAccess::Extent::range && declared_by_caller(use.bytes);
+    if (!passes_it_on && listeners_.any_for(memory->device->id)) launch.checked_by = memory->device->id;
     if (const std::optional<Finding> finding = live_.order.check_host(launch))
       listeners_.tell(*finding, lock);
-    const Use& use = launch.call->uses.front();
     if (!use.needs_contents) launch.memories.front()->unwritten.write(use.bytes);
   }
 
@@ -234,6 +235,12 @@ class Watcher final : public Observer<B> {
     const auto known = captured_.find(&lease.stream);
     if (known == captured_.end()) return {};
     return {known->second.scope.get(), known->second.lane, known->second.scope};
+  }
+
+  bool declared_by_caller(const ByteSet& bytes) const {
+    return live_.order.declared_by_caller(bytes) || std::ranges::any_of(captured_, [&](const auto& stream) {
+             return stream.second.scope->order.declared_by_caller(bytes);
+           });
   }
 
   SignalPtr signal_of(const Work<B>& work) {
