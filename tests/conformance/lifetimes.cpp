@@ -57,7 +57,10 @@ TEMPLATE_LIST_TEST_CASE("a block waits for every stream that uses it", "[lifetim
   gate.open();
   gated.synchronize();
   CHECK(rig.holds_only(copy, 7));
-  CHECK(DeviceBuffer<float, B>{rig.device, 1000}.native() == address);
+  const std::size_t allocations = rig.device.memory_stats().native_allocations;
+  const DeviceBuffer<float, B> again{rig.device, 1000};
+  CHECK(rig.device.memory_stats().native_allocations == allocations);
+  CHECK((again.native() == address || detail::asan::watches(again.native())));
 }
 
 TEMPLATE_LIST_TEST_CASE("a pinned buffer outlives its copy", "[lifetimes]", Backends) {

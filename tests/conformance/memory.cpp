@@ -32,6 +32,8 @@ TEMPLATE_LIST_TEST_CASE("views have shapes, strides and checked bounds", "[memor
   CHECK_THAT(refusal({-1, -4}), ContainsSubstring("negative"));
   CHECK_THAT(refusal({1LL << 32, 1LL << 32}), ContainsSubstring("overflows"));
   CHECK_THAT(refusal({SIZE_MAX}), ContainsSubstring("overflows"));
+  CHECK_THAT(message_of([&] { std::ignore = buffer.strided_view({1LL << 62}, {0}); }),
+             ContainsSubstring("overflows"));
   CHECK_THAT(message_of([&] { std::ignore = buffer.view(std::vector(9, 1)); }), ContainsSubstring("8 axes"));
   CHECK_THROWS_AS(buffer.strided_view({10, 4}, {10, 1}, 7), Error);
   CHECK_THROWS_AS(buffer.strided_view({2, 2}, {-2, 1}, 7), Error);

@@ -19,10 +19,11 @@ cannpp_add_program(pool_under_asan EXCLUDE_FROM_ALL pool_under_asan.cpp)
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
   set_target_properties(pool_under_asan PROPERTIES EXCLUDE_FROM_ALL OFF)
   add_test(NAME "asan: correct use of the pool is not reported" COMMAND pool_under_asan)
-  foreach(mistake overrun overrun_of_reused_block pinned_overrun kernel_overrun stale_pointer stale_after_work)
+  foreach(mistake overrun overrun_of_reused_block pinned_overrun kernel_overrun stale_pointer stale_after_work
+                  stale_after_reuse)
     add_test(NAME "asan: ${mistake} is reported" COMMAND pool_under_asan ${mistake})
     set_tests_properties("asan: ${mistake} is reported" PROPERTIES
-                         PASS_REGULAR_EXPRESSION "making the mistake.*AddressSanitizer: use-after-poison")
+                         PASS_REGULAR_EXPRESSION "making the mistake.*AddressSanitizer: (use-after-poison|heap-use-after-free)")
   endforeach()
 endif()
 

@@ -71,6 +71,12 @@ int main(int count, char** arguments) {
          float* const stale = Floats{device, 10}.data();
          touch(stale);
        }},
+      {"stale_after_reuse",
+       [&] {
+         float* const stale = Floats{device, 10}.data();
+         const Floats successor{device, 10};
+         touch(stale);
+       }},
       {"stale_after_work", [&] { touch(once_parked); }},
   };
   std::fputs("making the mistake\n", stderr);

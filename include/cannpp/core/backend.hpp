@@ -139,6 +139,10 @@ concept WaitsWithTimeout =
 template <class B>
 concept FinishesInline = Backend<B> && B::finishes_inline;
 
+/// A backend whose `allocate` and `free` are those of the heap: they neither throw nor wait.
+template <class B>
+concept UsesHeap = Backend<B> && B::uses_heap;
+
 /// A backend that can tell, and then throws, when the application lends it a stream that it cannot use.
 template <class B>
 concept ChecksBorrowedStreams =

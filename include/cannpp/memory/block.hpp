@@ -49,6 +49,7 @@ class Block {
   }
 
  protected:
+  void set_data(void* data) noexcept { data_ = data; }
   void set_bytes(std::size_t bytes) noexcept { bytes_ = bytes; }
 
  private:

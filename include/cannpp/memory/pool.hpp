@@ -53,6 +53,8 @@ class Pool {
       set_bytes(usable);
     }
 
+    using Block::set_data;
+
     const std::size_t capacity;
     const bool watched;
     Shard* home = nullptr;
@@ -69,6 +71,7 @@ class Pool {
   struct Source {
     std::function<void*(std::size_t)> allocate;  ///< Null when memory has run out.
     std::function<void(void*)> free;             ///< Must not throw.
+    bool is_heap = false;
   };
 
   Pool(Source source, std::size_t capacity) : source_{std::move(source)}, capacity_{capacity} {}
@@ -95,6 +98,9 @@ class Pool {
       shard.stats.bytes_cached -= size;
       shard.stats.bytes_in_use += size;
       cached->second->home = &shards_[own];  // So that two threads do not keep meeting in one shard.
+      if (cached->second->watched && source_.is_heap) [[unlikely]] {
+        move_to_fresh_memory(*cached->second);
+      }
       cached->second->allow_only(bytes);
       return BlockPtr{std::exchange(cached->second, cached->second->next_cached)};
     }
@@ -180,6 +186,15 @@ class Pool {
     if (use == nullptr) return;
     const auto unpark = [](PooledBlock* parked) { release(parked, &MemoryStats::bytes_pending); };
     use->timeline->hold_memory(use->ticket.load(), std::shared_ptr<PooledBlock>{block, unpark});
+  }
+
+  /// Leaves the old address to AddressSanitizer's quarantine, so that a stale pointer is still reported.
+  [[gnu::cold]] void move_to_fresh_memory(PooledBlock& block) const {
+    void* const fresh = source_.allocate(block.capacity);
+    if (fresh == nullptr) return;
+    block.allow_only(block.capacity);
+    source_.free(block.data());
+    block.set_data(fresh);
   }
 
   /// Requests of ever-changing size would otherwise fill the machine with blocks that nobody asks for again.

@@ -56,6 +56,7 @@ class Cpu {
   static constexpr std::string_view name = "Cpu";
   static constexpr std::array dlpack_device_types{1, 3, 11};  // kDLCPU, kDLCUDAHost, kDLROCMHost
   static constexpr bool finishes_inline = true;
+  static constexpr bool uses_heap = true;
 
   static int device_count() { return static_cast<int>(cpu::configured_devices()); }
 

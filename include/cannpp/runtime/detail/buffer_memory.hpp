@@ -59,6 +59,8 @@ AnyView<B> part_of(const AnyView<B>& whole, const Shape& shape, const Shape* str
       refuse("shape {} at offset {} spans {} elements, but the buffer has {}", shape, offset, layout.span(),
              whole.size());
     }
+    if (layout.size() > PTRDIFF_MAX / whole.type().size)
+      refuse("the size in bytes of shape {} overflows", shape);
     void* const data = static_cast<std::byte*>(Internals::address(whole)) + offset * whole.type().size;
     return Internals::make<AnyView<B>>(memory, data, whole.type(), layout);
   });

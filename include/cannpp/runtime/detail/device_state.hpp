@@ -214,7 +214,8 @@ class DeviceState {
 
   Pool::Source source(MemorySpace space) {
     return {[this, space](std::size_t bytes) { return backend.allocate(space, bytes); },
-            [this, space](void* data) { reporting("freeing memory", [&] { backend.free(space, data); }); }};
+            [this, space](void* data) { reporting("freeing memory", [&] { backend.free(space, data); }); },
+            UsesHeap<B>};
   }
 
   [[noreturn, gnu::cold]] void throw_out_of_memory(MemorySpace space, std::size_t bytes) {
