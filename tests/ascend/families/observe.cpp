@@ -154,7 +154,9 @@ TEST_CASE("a fault stays with its stream, and a lost device with its records", "
   gate.open();
   CHECK_THROWS_AS(profiler.collect(), DeviceLost);
   CHECK(profiler.peek().records.at(0).kind == RecordKind::fill);
-  CHECK(profiler.peek().dropped.failed > 0);
+  // If the profiler's thread saw the loss first, `collect` has not waited for it to count the work.
+  const cannpp::detail::Deadline deadline{std::chrono::minutes{1}};
+  CHECK(deadline.poll([&] { return profiler.peek().dropped.failed > 0; }));
 }
 
 TEST_CASE("an aclnn operator's outputs are dumped before it too", "[dump]") {
