@@ -222,7 +222,9 @@ class Watcher final : public Observer<B> {
     std::shared_ptr<CaptureScope> capture{};
   };
 
-  static StreamKey key_of(const Lease& lease) noexcept { return {lease.device->id, lease.stream.native()}; }
+  static StreamKey key_of(const Lease& lease) noexcept {
+    return {lease.device->id, lease.stream.own_native()};
+  }
 
   Lane lane_of(const Lease& lease) {
     const auto [known, fresh] = lanes_.try_emplace(key_of(lease));

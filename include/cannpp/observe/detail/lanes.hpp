@@ -68,8 +68,8 @@ class Lanes {
   Lane& of(const StreamState<B>& stream) {
     const auto [entry, fresh] = all.try_emplace(&stream);
     Lane& lane = entry->second;
-    if (fresh || lane.native != stream.native()) lane.stream = streams_seen_++;
-    lane.native = stream.native();
+    if (fresh || lane.native != stream.own_native()) lane.stream = streams_seen_++;
+    lane.native = stream.own_native();
     return lane;
   }
 
