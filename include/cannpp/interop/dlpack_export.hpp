@@ -4,7 +4,7 @@
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/timeout.hpp>
 #include <cannpp/interop/dlpack_types.hpp>
-#include <cannpp/runtime/detail/destroy.hpp>
+#include <cannpp/runtime/detail/callbacks.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/stream_lease.hpp>
 #include <cannpp/runtime/detail/submission.hpp>

@@ -2,7 +2,7 @@
 
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
-#include <cannpp/runtime/detail/destroy.hpp>
+#include <cannpp/runtime/detail/callbacks.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/observer.hpp>
 #include <cannpp/runtime/detail/work.hpp>

@@ -4,7 +4,7 @@
 #include <cannpp/core/element.hpp>
 #include <cannpp/runtime/detail/allocation.hpp>
 #include <cannpp/runtime/detail/buffer_memory.hpp>
-#include <cannpp/runtime/detail/destroy.hpp>
+#include <cannpp/runtime/detail/callbacks.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/loan.hpp>
 #include <cannpp/runtime/detail/pinned_range.hpp>

@@ -3,7 +3,7 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/res_limit.hpp>
-#include <cannpp/runtime/detail/destroy.hpp>
+#include <cannpp/runtime/detail/callbacks.hpp>
 #include <cannpp/runtime/detail/host_function.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
 #include <cannpp/runtime/detail/stream_lease.hpp>

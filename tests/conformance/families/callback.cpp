@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 namespace cannpp::test::callback {
+namespace {
 
 using namespace std::chrono_literals;
 
@@ -60,6 +61,21 @@ TEMPLATE_LIST_TEST_CASE("a host function that destroys its own stream does not h
     }
     device.synchronize();
   });
+}
+
+TEMPLATE_LIST_TEST_CASE("a host function may drop the handles that never wait", "[callback]", Backends) {
+  using B = TestType;
+  const Rig<B> rig;
+  const ReportedErrors reported;
+  auto event = std::make_unique<Event<B>>(rig.device);
+  auto limit = std::make_unique<ResLimitScope<B>>(rig.device, ResLimit{.vector_cores = 1});
+  rig.stream.launch_host([&] {
+    event.reset();
+    limit.reset();
+  });
+  rig.stream.synchronize();
+  CHECK(rig.device.res_limit().vector_cores == rig.device.properties().cores.vector_cores);
+  CHECK(ReportedErrors::take().empty());
 }
 
 TEMPLATE_LIST_TEST_CASE("serving ends on request though more is due, or with the queue", "[callback]",
@@ -154,4 +170,5 @@ TEMPLATE_LIST_TEST_CASE("a failure callback that ends its own scope does not han
   check_hearing_once<TestType>();
 }
 
+}  // namespace
 }  // namespace cannpp::test::callback

@@ -3,6 +3,7 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/memory/pool.hpp>
+#include <cannpp/runtime/detail/callbacks.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
 #include <cannpp/runtime/detail/limit_slot.hpp>
 #include <cannpp/runtime/detail/observer.hpp>
@@ -22,25 +23,6 @@
 #include <vector>
 
 namespace cannpp::inline CANNPP_ABI::detail {
-
-/// True while this thread runs a user's host function.
-inline thread_local bool inside_host_function = false;
-
-inline void forbid_in_host_function() {
-  if (inside_host_function) refuse("a host function may not call the library");
-}
-
-/// Marks this thread as running a user's callback, for a scope.
-class InsideHostFunction {
- public:
-  InsideHostFunction() noexcept = default;
-  InsideHostFunction(const InsideHostFunction&) = delete;
-  InsideHostFunction& operator=(const InsideHostFunction&) = delete;
-  ~InsideHostFunction() { inside_host_function = before_; }
-
- private:
-  bool before_ = std::exchange(inside_host_function, true);
-};
 
 /// No more than this can be pinned.
 inline std::size_t physical_memory_bytes() noexcept {
@@ -101,14 +83,16 @@ class DeviceState {
   template <std::invocable Body>
   void clean_up(std::string_view destructor, const Body& body) noexcept {
     if (inherited_) return;
-    bool started = false;
-    reporting(destructor, [&] {
-      bound([&] {
-        started = true;
-        body();
+    outside_callbacks(destructor, [&] {
+      bool started = false;
+      reporting(destructor, [&] {
+        bound([&] {
+          started = true;
+          body();
+        });
       });
+      if (!started) reporting(destructor, body);
     });
-    if (!started) reporting(destructor, body);
   }
 
   [[nodiscard]] CoreCount cores() const { return limit.over(properties.cores); }
