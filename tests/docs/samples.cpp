@@ -10,6 +10,7 @@
 
 #include "torch_npu.hpp"
 
+// NOLINTBEGIN(misc-use-internal-linkage): nothing calls them.
 namespace manual {
 
 using namespace cannpp;
@@ -114,3 +115,4 @@ void beside_torch_npu(const at::Tensor& logits) {
 }
 
 }  // namespace manual
+// NOLINTEND(misc-use-internal-linkage)

@@ -17,6 +17,7 @@
 #include <vector>
 
 namespace cannpp::test::checker_property {
+namespace {
 
 using Verdict = std::optional<Hazard::Kind>;
 
@@ -235,7 +236,7 @@ class Program {
 };
 
 template <Backend B>
-static void check_programs(unsigned count, Mix mix) {
+void check_programs(unsigned count, Mix mix) {
   const Device<B> device = open_device<B>();
   const Checker checker{device};
   Tally tally;
@@ -260,4 +261,5 @@ TEMPLATE_LIST_TEST_CASE("the Checker agrees with brute force on programs that ne
                            {.elements = 2048, .steps = 4000, .host_waits = false});
 }
 
+}  // namespace
 }  // namespace cannpp::test::checker_property

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 namespace cannpp::test::devices {
+namespace {
 
 using namespace std::chrono_literals;
 
@@ -43,6 +44,7 @@ TEMPLATE_LIST_TEST_CASE("all handles on the default stream name one stream", "[d
   }
   default_stream(rig.device).launch_host([] { throw std::runtime_error{"by default"}; });
   CHECK_THAT(message_of<AsyncError>([&] { rig.device.synchronize(); }), ContainsSubstring("by default"));
+  default_stream(rig.device).synchronize();  // The device waited for an event, which may be ready first.
   CHECK(default_stream(rig.device).ready());
   CHECK(rig.holds_only(buffer, 5));
 }
@@ -143,4 +145,5 @@ TEMPLATE_LIST_TEST_CASE("a stream that proceeds runs the work behind a failure",
   check_proceeding<TestType>();
 }
 
+}  // namespace
 }  // namespace cannpp::test::devices

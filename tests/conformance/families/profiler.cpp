@@ -11,19 +11,20 @@
 #include <stdexcept>
 
 namespace cannpp::test::profiler {
+namespace {
 
 using namespace std::chrono_literals;
 using Names = std::vector<std::string>;
 using Clock = std::chrono::steady_clock;
 
-static Names names_of(const std::vector<ProfileRecord>& records) {
+Names names_of(const std::vector<ProfileRecord>& records) {
   Names names;
   for (const ProfileRecord& record : records)
     names.push_back(fmt::format("{} {}", record.stream, record.name));
   return names;
 }
 
-static std::size_t count_of(const Profile& profile, RecordKind kind) {
+std::size_t count_of(const Profile& profile, RecordKind kind) {
   std::size_t count = 0;
   for (const ProfileRow& row : profile.summary) count += row.kind == kind ? row.count : 0;
   return count;
@@ -262,4 +263,5 @@ TEMPLATE_LIST_TEST_CASE("a profiler, a range, a stream and a device end in any o
   CHECK(ReportedErrors::take().empty());
 }
 
+}  // namespace
 }  // namespace cannpp::test::profiler

@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -32,7 +33,8 @@ class GraphState {
 
   ~GraphState() {
     // A forked child must not destroy the parent's native graph.
-    if (device->inherited()) std::ignore = new std::shared_ptr<GraphCore<B>>{std::move(contents_.core)};
+    if (device->inherited())
+      std::ignore = new (std::nothrow) std::shared_ptr<GraphCore<B>>{std::move(contents_.core)};
     device->clean_up("~Graph", [&] {
       contents_.holdings.add_object(std::move(contents_.core));
       for (Holdings<B>& task : contents_.tasks) contents_.holdings.take_over(task);

@@ -31,7 +31,7 @@ enum aclrtMemcpyKind {
 };
 
 using aclrtHostFunc = void (*)(void*);
-using aclrtExceptionInfo = struct rtExceptionInfo;
+using aclrtExceptionInfo = struct rtExceptionInfo;  // NOLINT(readability-identifier-naming)
 using aclrtExceptionInfoCallback = void (*)(aclrtExceptionInfo*);
 
 extern "C" {
