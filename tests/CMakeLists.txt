@@ -8,7 +8,7 @@ file(GLOB family_tests CONFIGURE_DEPENDS conformance/families/*.cpp)
 
 # A Catch2 program whose cases become CTest tests with `label`. It sees its own folder and this one.
 function(cannpp_add_tests name label)
-  cannpp_add_program(${name} ${ARGN})
+  cannpp_add_program(${name} ${ARGN} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/support/tsan_suppressions.cpp")
   target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain)
   # conda-forge's Catch2 needs the newer C++ runtime that lies beside it.

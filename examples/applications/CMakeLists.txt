@@ -24,7 +24,7 @@ if(NOT MPI_CXX_FOUND)
 endif()
 # The variables keep MPICH to the loopback interface and shared memory, and turn off its transport's hooks on
 # mmap, which crash under AddressSanitizer.
-cannpp_add_example(migration_mpi migration_mpi.cpp OPTIMISED LIBRARIES kiss_fft MPI::MPI_CXX
+cannpp_add_example(migration_mpi migration_mpi.cpp LIBRARIES kiss_fft MPI::MPI_CXX
                    ON_cpu small migration_mpi.pgm ON_double small migration_mpi_on_double.pgm
                    LAUNCHER "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} 2
                    ENVIRONMENT HYDRA_IFACE=lo UCX_TLS=self,sm UCX_MEM_EVENTS=no)

@@ -1,4 +1,4 @@
-// What the soak asks of the sanitizers, and tells them.
+// What the soak asks of the sanitizers.
 
 #include <malloc.h>
 
@@ -8,14 +8,6 @@
 
 /// Null without a sanitizer.
 extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
-
-/// libstdc++ counts the references to an exception and to its text where ThreadSanitizer cannot see it. So
-/// freeing a failure that several threads have read would look like a race.
-extern "C" const char* __tsan_default_suppressions() {
-  return "race:std::__exception_ptr::exception_ptr::_M_release\n"
-         "race:std::runtime_error::~runtime_error\n"
-         "race:std::runtime_error::operator=\n";
-}
 
 namespace cannpp::soak {
 

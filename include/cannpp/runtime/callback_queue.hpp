@@ -33,7 +33,7 @@ class CallbackQueue {
   ~CallbackQueue() {
     const std::lock_guard lock{state_->mutex};
     state_->closed = true;
-    for (Call& call : state_->due) call.done.set_exception(abandoned());
+    for (Call& call : state_->due) call.done.set_value(abandoned());
     state_->due.clear();
     state_->changed.notify_all();
   }
@@ -44,7 +44,8 @@ class CallbackQueue {
   void launch(const Stream<B>& stream, Function&& function, Where where = Where::current()) const {
     stream.launch_host(
         [state = state_, function = std::forward<Function>(function)]() mutable {
-          state->hand_over([&] { function(); }).get();
+          if (const auto failure = state->hand_over([&] { function(); }).get())
+            std::rethrow_exception(failure);
         },
         where);
   }
@@ -64,11 +65,11 @@ class CallbackQueue {
  private:
   struct Call {
     std::function<void()> function;
-    std::promise<void> done;
+    std::promise<std::exception_ptr> done;  // A value, so that the server keeps no share in it.
   };
 
   struct State {
-    std::future<void> hand_over(std::function<void()> function) {
+    std::future<std::exception_ptr> hand_over(std::function<void()> function) {
       const std::lock_guard lock{mutex};
       if (closed) std::rethrow_exception(abandoned());
       changed.notify_all();  // The first to wake may have been asked to stop.
@@ -102,12 +103,13 @@ class CallbackQueue {
     lock.unlock();
 
     const detail::InsideHostFunction inside;
+    std::exception_ptr failure;
     try {
       call.function();
-      call.done.set_value();
     } catch (...) {
-      call.done.set_exception(std::current_exception());
+      failure = std::current_exception();
     }
+    call.done.set_value(std::move(failure));
     return true;
   }
 
