@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from xml.sax.saxutils import escape
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 760, 170, 30, 56, 54
-TICKS = (0.25, 0.5, 1, 2, 4, 8)
+TICKS = (0.25, 0.5, 1, 2, 4, 8, 16)
 COLOURS = {"fp32": "#0072b2", "bf16": "#d55e00", "fp16": "#009e73"}
 
 
