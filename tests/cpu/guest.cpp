@@ -177,17 +177,22 @@ TEST_CASE("a forked child opens its own device", "[guest][fork]") {
   std::optional buffer{parent->filled(1 << 20, 1)};
   const Gate gate{parent->stream};
   parent->stream.fill(*buffer, 2);
+  const Event pending{parent->device};
+  parent->stream.record(pending);
   gate.wait_until_reached();
 
   const pid_t child = ::fork();
   REQUIRE(child >= 0);
   if (child == 0) {
-    bool refused = false;
-    try {
-      parent->stream.synchronize();
-    } catch (const Error&) {
-      refused = true;
-    }
+    const auto refuses = [](const std::function<void()>& call) {
+      return message_of(call).find("belongs to the parent process") != std::string::npos;
+    };
+    const Rig<Cpu> own;
+    const auto x = own.filled(4, 0).view({4});
+    const auto planned = get_workspace_size<FusedBiasSoftmax<float>>(own.stream, {.x = x, .y = x});
+    const bool refused = refuses([&] { parent->stream.synchronize(); }) &&
+                         refuses([&] { own.stream.wait(pending); }) &&
+                         refuses([&] { planned.executor.execute(parent->stream); });
     buffer.reset();
     parent.reset();
     Random random{11};

@@ -93,10 +93,7 @@ class OpExecutor {
   void launch(const Stream<B>& stream, const AnyView<B>* workspace, const CallSite& site) const {
     const detail::StreamLease<B>& lease = *detail::Internals::of(stream, "stream", site);
     locked(site, [&] {
-      if (lease.device->id != state_->device->id) {
-        refuse("it was planned for device {}, but the stream is on device {}", state_->device->id,
-               lease.device->id);
-      }
+      state_->device->require_same("the plan", *lease.device);
       state_->bound->plan.launch(lease, workspace, site);
     });
   }

@@ -123,11 +123,7 @@ class EventState {
     return latest_;
   }
 
-  void check_device(const StreamLease<B>& lease) const {
-    if (device->id != lease.device->id) {
-      refuse("the event is on device {}, but the stream is on device {}", device->id, lease.device->id);
-    }
-  }
+  void check_device(const StreamLease<B>& lease) const { device->require_same("the event", *lease.device); }
 
   mutable std::mutex mutex_;
   Record latest_;
@@ -182,9 +178,7 @@ template <Backend B>
   const auto& first = *detail::Internals::of(start, "start event", site);
   const auto& second = *detail::Internals::of(end, "end event", site);
   return first.device->call(site, [&] {
-    if (first.device->id != second.device->id) {
-      refuse("start is on device {}, but end is on device {}", first.device->id, second.device->id);
-    }
+    first.device->require_same("start", *second.device, "end");
     if (!first.recorded()) refuse("start was never recorded");
     if (!second.recorded()) refuse("end was never recorded");
     const detail::Deadline deadline{timeout};

@@ -137,11 +137,9 @@ class KernelFunction {
 
   decltype(auto) on_stream(const Stream<B>& stream, const CallSite& site, const auto& body) const {
     const detail::StreamLease<B>& lease = *detail::Internals::of(stream, "stream", site);
-    const int home = detail::Internals::of(*this, "kernel", site)->device->id;
+    const auto& home = *detail::Internals::of(*this, "kernel", site)->device;
     return lease.device->call(site, [&] {
-      if (lease.device->id != home) {
-        refuse("it is loaded on device {}, but the stream is on device {}", home, lease.device->id);
-      }
+      home.require_same("the kernel", *lease.device);
       return body(lease);
     });
   }

@@ -14,6 +14,7 @@
 #include <cannpp/runtime/memory_concepts.hpp>
 #include <cannpp/runtime/operand.hpp>
 
+#include <atomic>
 #include <concepts>
 #include <memory>
 #include <span>
@@ -188,7 +189,10 @@ class Stream {
   /// Makes this stream's limit the calling thread's, for `Device::thread_res_limit` and for native calls that
   /// the thread makes by hand. The library's own operators obey their stream without it.
   void use_res_limit(Where where = Where::current()) const {
-    call({"Stream::use_res_limit", where}, [&] { detail::ThreadStream<B>::use(*state_); });
+    call({"Stream::use_res_limit", where}, [&] {
+      detail::ThreadStream<B>::use(*state_);
+      state_->limit_was_used = true;
+    });
   }
 
   /// Undoes `use_res_limit`. Does nothing if the calling thread uses another stream's limit, or none.
@@ -205,7 +209,8 @@ class Stream {
         : detail::StreamLease<B>{home, entry}, owner{owns} {}
 
     ~Handle() {
-      if (owner || !this->stream.owned()) detail::ThreadStream<B>::unuse(*this);
+      // The application may destroy its stream right after the handle through which the thread uses it.
+      if (owner || (limit_was_used && !this->stream.owned())) detail::ThreadStream<B>::unuse(*this);
       if (!owner) return;
       this->device->clean_up("~Stream", [this] {
         const bool loss_was_reported = this->device->health.lost();
@@ -218,6 +223,7 @@ class Stream {
     }
 
     bool owner;
+    std::atomic<bool> limit_was_used{false};
   };
 
   struct Release {

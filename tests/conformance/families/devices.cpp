@@ -35,6 +35,12 @@ TEMPLATE_LIST_TEST_CASE("all handles on the default stream name one stream", "[d
   auto buffer = rig.filled(16, 0);
   default_stream(rig.device).set_res_limit({.vector_cores = 1});
   CHECK(default_stream(rig.device).res_limit().vector_cores == 1);
+  {
+    const Stream in_use = default_stream(rig.device);
+    in_use.use_res_limit();
+    default_stream(rig.device).synchronize();
+    CHECK(rig.device.thread_res_limit().vector_cores == 1);
+  }
   default_stream(rig.device).reset_res_limit();
   {
     const Gate gate{default_stream(rig.device)};

@@ -149,7 +149,7 @@ TEMPLATE_LIST_TEST_CASE("a mistaken launch queues nothing", "[kernel]", Backends
   refused(rig.stream, 1, memory.strided_view({4}, {2}, 8), "y must be contiguous");
   if (Device<B>::count() > 1) {
     const Rig<B> peer{Device<B>{1}};
-    refused(peer.stream, 1, y, "loaded on device 0");
+    refused(peer.stream, 1, y, "the kernel is on device 0");
     refused(rig.stream, 1, peer.filled(4, 0), "y is on device 1");
   }
 

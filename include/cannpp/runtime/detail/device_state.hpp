@@ -68,6 +68,14 @@ class DeviceState {
 
   [[nodiscard]] bool inherited() const noexcept { return inherited_; }
 
+  /// Refuses a call that mixes a handle of this device with one of another, or with one that fork has copied.
+  void require_same(std::string_view noun, const DeviceState& other,
+                    std::string_view other_noun = "the stream") const {
+    if (inherited_ || other.inherited_)
+      refuse("{} belongs to the parent process", inherited_ ? noun : other_noun);
+    if (id != other.id) refuse("{} is on device {}, but {} is on device {}", noun, id, other_noun, other.id);
+  }
+
   /// Runs the body of a public call with the device bound.
   template <std::invocable Body>
   decltype(auto) call(const CallSite& site, const Body& body) {
@@ -204,10 +212,10 @@ class DeviceState {
 
   [[noreturn, gnu::cold]] void throw_out_of_memory(MemorySpace space, std::size_t bytes) {
     health.throw_if_lost();
-    throw OutOfMemory{fmt::format("{} device {} has no {} bytes of {} memory to give: {} in use, limit {}",
-                                  std::string_view{B::name}, id, bytes,
-                                  space == MemorySpace::device ? "device" : "pinned host",
-                                  pool(space).stats().bytes_in_use, pool(space).limit())};
+    throw OutOfMemory{fmt::format(
+        "{} device {} has no {} bytes of {} memory to give: a block of {}, {} in use, limit {}",
+        std::string_view{B::name}, id, bytes, space == MemorySpace::device ? "device" : "pinned host",
+        Pool::block_size(bytes), pool(space).stats().bytes_in_use, pool(space).limit())};
   }
 
   Pool device_pool_;

@@ -108,9 +108,7 @@ class GraphState {
   };
 
   void check_stream(const StreamLease<B>& lease) const {
-    if (lease.device->id != device->id) {
-      refuse("the graph is on device {}, but the stream is on device {}", device->id, lease.device->id);
-    }
+    device->require_same("the graph", *lease.device);
     if (updating_) refuse("this graph is being updated");
     if (lease.stream.capturing()) refuse("the stream is being captured, and graphs do not nest");
   }

@@ -59,9 +59,10 @@ void queue_copy(const StreamLease<B>& lease, const Endpoint<B>& src, const Endpo
                 const CallSite& site) {
   const std::array operands{src.operand, dst.operand};
   const int device = lease.device->id;
-  const bool peer_copy = src.region.space == MemorySpace::device && dst.region.space == MemorySpace::device &&
-                         (src.region.device == device || dst.region.device == device);
-  if (!peer_copy) check_usable<B>(operands, device);
+  const bool device_to_device = src.region.space == MemorySpace::device &&
+                                dst.region.space == MemorySpace::device &&
+                                (src.region.device == device || dst.region.device == device);
+  if (!device_to_device) check_usable<B>(operands, device);
   if (src.count != dst.count) refuse("src has {} elements, but dst has {}", src.count, dst.count);
 
   const auto from = reinterpret_cast<std::uintptr_t>(src.region.data);
