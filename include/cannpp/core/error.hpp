@@ -116,6 +116,18 @@ decltype(auto) located(const CallSite& site, Body&& body) {
   }
 }
 
+/// Throws a new AsyncError for `cause`, which several streams may share and so must stay as it is.
+[[noreturn, gnu::cold]] inline void throw_async(const std::exception_ptr& cause) {
+  try {
+    std::rethrow_exception(cause);
+  } catch (const AsyncError& error) {
+    throw AsyncError{error};
+  } catch (...) {
+    const Error error = current_error();
+    throw AsyncError{fmt::format("queued work failed: {}", error.what()), error.code()};
+  }
+}
+
 /// Runs a step that may not throw, and gives its failure to the error handler.
 template <class Body>
 void reporting(std::string_view step, Body&& body) noexcept {

@@ -66,18 +66,6 @@ class PendingFailure {
   Time seen_at_;
 };
 
-/// Throws a new AsyncError for `cause`, which several streams may share and so must stay as it is.
-[[noreturn, gnu::cold]] inline void throw_async(const std::exception_ptr& cause) {
-  try {
-    std::rethrow_exception(cause);
-  } catch (const AsyncError& error) {
-    throw AsyncError{error};
-  } catch (...) {
-    const Error error = current_error();
-    throw AsyncError{fmt::format("queued work failed: {}", error.what()), error.code()};
-  }
-}
-
 /// Remembers the fault that killed a device. Thread-safe.
 class DeviceHealth {
  public:
