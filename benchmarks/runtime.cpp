@@ -25,7 +25,6 @@ using SoftmaxOp = FusedBiasSoftmax<float>;
 
 void single_calls(const Device<Cpu>& device) {
   heading("One call", "ns");
-  const auto time = [](std::string_view what, const auto& call) { row(what, 1e3 * microseconds(call)); };
   const Stream stream{device};
   const Stream other{device};
   Arena arena{device, 0};
@@ -33,28 +32,30 @@ void single_calls(const Device<Cpu>& device) {
   const auto x = arena.view<float>(tiny.x);
   const auto y = arena.view<float>(tiny.y);
 
-  time("softmax [1,64]: `run`, `synchronize`", [&] {
+  nanosecond_row("softmax [1,64]: `run`, `synchronize`", [&] {
     run<SoftmaxOp>(stream, {.x = x, .y = y});
     stream.synchronize();
   });
-  time("softmax [1,64]: `execute`, `synchronize`",
-       [&, executor = get_workspace_size<SoftmaxOp>(stream, {.x = x, .y = y}).executor] {
-         executor.execute(stream);
-         stream.synchronize();
-       });
+  nanosecond_row("softmax [1,64]: `execute`, `synchronize`",
+                 [&, executor = get_workspace_size<SoftmaxOp>(stream, {.x = x, .y = y}).executor] {
+                   executor.execute(stream);
+                   stream.synchronize();
+                 });
 #ifdef CANNPP_BENCHMARK_PEERS
   Contenders peers;
   set_peer_threads(1);
   add_peers(tiny, peers);
-  for (const Contender& peer : peers) time(fmt::format("softmax [1,64]: {}", peer.name), peer.run);
+  for (const Contender& peer : peers) nanosecond_row(fmt::format("softmax [1,64]: {}", peer.name), peer.run);
 #endif
 
-  time("buffer from a warm pool, and back", [&] { const DeviceBuffer<float, Cpu> buffer{device, 1 << 20}; });
-  time("new stream, and its end", [&] { const Stream fresh{device}; });
-  time("borrowed stream, and its end", [&] { std::ignore = Stream<Cpu>::borrow(device, stream.native()); });
-  time("`copy` of 256 bytes", [&] { stream.copy(x, y); });
+  nanosecond_row("buffer from a warm pool, and back",
+                 [&] { const DeviceBuffer<float, Cpu> buffer{device, 1 << 20}; });
+  nanosecond_row("new stream, and its end", [&] { const Stream fresh{device}; });
+  nanosecond_row("borrowed stream, and its end",
+                 [&] { std::ignore = Stream<Cpu>::borrow(device, stream.native()); });
+  nanosecond_row("`copy` of 256 bytes", [&] { stream.copy(x, y); });
   const Event event{device};
-  time("`record`, then `wait` on another stream", [&] {
+  nanosecond_row("`record`, then `wait` on another stream", [&] {
     stream.record(event);
     other.wait(event);
   });
@@ -64,14 +65,14 @@ void single_calls(const Device<Cpu>& device) {
     while (share.next()) {
     }
   };
-  time("queued job on one stream, handed over to a job on another, `synchronize`", [&] {
+  nanosecond_row("queued job on one stream, handed over to a job on another, `synchronize`", [&] {
     stream.native()->submit({}, nothing);
     stream.record(event);
     other.wait(event);
     other.native()->submit({}, nothing);
     other.synchronize();
   });
-  time("host function, `synchronize`", [&] {
+  nanosecond_row("host function, `synchronize`", [&] {
     stream.launch_host([] {});
     stream.synchronize();
   });

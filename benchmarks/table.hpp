@@ -24,4 +24,6 @@ double microseconds(const auto& call) {
   return std::min(median_time(call), median_time(call));
 }
 
+void nanosecond_row(std::string_view what, const auto& call) { row(what, 1e3 * microseconds(call)); }
+
 }  // namespace cannpp::bench

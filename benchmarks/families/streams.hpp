@@ -13,18 +13,17 @@ namespace cannpp::bench {
 
 inline void time_streams(const Device<Cpu>& device) {
   heading("Streams and callbacks", "ns");
-  const auto time = [](std::string_view what, const auto& call) { row(what, 1e3 * microseconds(call)); };
   const Stream stream{device};
-  time("`default_stream`, and its end", [&] { std::ignore = default_stream(device); });
-  time("`ready`", [&] { std::ignore = stream.ready(); });
-  time("`synchronize` with a timeout, idle", [&] { stream.synchronize(std::chrono::seconds{1}); });
-  time("host function, `synchronize`", [&] {
+  nanosecond_row("`default_stream`, and its end", [&] { std::ignore = default_stream(device); });
+  nanosecond_row("`ready`", [&] { std::ignore = stream.ready(); });
+  nanosecond_row("`synchronize` with a timeout, idle", [&] { stream.synchronize(std::chrono::seconds{1}); });
+  nanosecond_row("host function, `synchronize`", [&] {
     stream.launch_host([] {});
     stream.synchronize();
   });
 
   const CallbackQueue callbacks;
-  time("callback on the user's thread, `synchronize`", [&] {
+  nanosecond_row("callback on the user's thread, `synchronize`", [&] {
     callbacks.launch(stream, [] {});
     callbacks.serve();
     stream.synchronize();
