@@ -11,6 +11,7 @@
 
 #include <array>
 #include <complex>
+#include <utility>
 
 namespace cannpp::test {
 namespace {
@@ -70,6 +71,7 @@ constexpr bool accepts =
 
 using F = View<float>;
 static_assert(Add::name == "aclnnAdd");
+static_assert(std::string_view{ascend::detail::argument_name<10>.data()} == "argument 10");
 static_assert(accepts<Add, F, View<const float>, float, F>);
 static_assert(!accepts<Add, F, F, F>, "an argument too few");
 static_assert(!accepts<Add, F, F, float, F, F>, "an argument too many");
@@ -199,6 +201,8 @@ TEST_CASE("aclnn: the other attributes, and an output that the signature makes c
   received.clear();
   const auto none = std::nullopt;
   run<CopyWithAttributes>(npu.stream, {x, none, none, none, none, none, y});
+  const char* const no_text = nullptr;
+  run<CopyWithAttributes>(npu.stream, {x, none, none, none, none, no_text, y});
   CHECK(received.empty());
   static_assert(!accepts<CopyWithAttributes, F, Floats, std::vector<bool>, Floats, float, std::string,
                          View<const float>>);
@@ -246,6 +250,14 @@ TEST_CASE("aclnn: mistakes are refused before anything is queued") {
   auto* const between = reinterpret_cast<std::complex<float>*>(memory.data() + 1);
   const auto z = View<std::complex<float>>::borrow(npu.device, between, {2});
   CHECK_THROWS_WITH(run<Add>(npu.stream, {z, z, 1, z}), ContainsSubstring("aligned to 8 bytes"));
+
+  const DeviceBuffer<float, Ascend> moved = std::move(memory);
+  // NOLINTBEGIN(bugprone-use-after-move)
+  CHECK_THROWS_WITH(run<Add>(npu.stream, {x, x, 1, memory}),
+                    ContainsSubstring("aclnnAdd: argument 3") && ContainsSubstring(__FILE__));
+  CHECK_THROWS_WITH(run<Add>(npu.stream, {x, std::as_const(memory), 1, x}),
+                    ContainsSubstring("aclnnAdd: argument 1") && ContainsSubstring("moved from"));
+  // NOLINTEND(bugprone-use-after-move)
   CHECK(launched().empty());
 }
 

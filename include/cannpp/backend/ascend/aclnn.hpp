@@ -20,23 +20,16 @@ namespace cannpp::inline CANNPP_ABI {
 namespace ascend {
 namespace detail {
 
-/// "argument 3", with positions counted from 0 as in Writes<>.
+/// "argument 3" as a C string, with positions counted from 0 as in Writes<>.
 template <std::size_t position>
-struct ArgumentName {
-  static_assert(position < 100);
-  static constexpr std::array text{'a',
-                                   'r',
-                                   'g',
-                                   'u',
-                                   'm',
-                                   'e',
-                                   'n',
-                                   't',
-                                   ' ',
-                                   static_cast<char>('0' + (position < 10 ? position : position / 10)),
-                                   static_cast<char>('0' + position % 10)};
-  static constexpr std::string_view value{text.data(), text.size() - (position < 10 ? 1 : 0)};
-};
+  requires(position < 100)
+inline constexpr auto argument_name = [] {
+  auto text = std::to_array("argument \0\0");
+  char* digit = &text[std::string_view{text.data()}.size()];
+  if (position >= 10) *digit++ = static_cast<char>('0' + position / 10);
+  *digit = static_cast<char>('0' + position % 10);
+  return text;
+}();
 
 template <class Argument>
 concept HasOperand = requires(const Argument& argument) { argument.operand(""); };
@@ -56,7 +49,7 @@ auto operands_of(const ArgumentPack<Arguments...>& pack) {
       }
     };
     [&]<std::size_t... position>(std::index_sequence<position...>) {
-      (add(std::get<position>(pack.values), ArgumentName<position>::value), ...);
+      (add(std::get<position>(pack.values), argument_name<position>.data()), ...);
     }(std::index_sequence_for<Arguments...>{});
   };
   if constexpr ((HasOperandList<Arguments> || ...)) {

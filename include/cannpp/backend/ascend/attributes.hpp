@@ -17,6 +17,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <valarray>
 #include <vector>
 
@@ -73,12 +74,17 @@ class Array {
   std::optional<std::valarray<T>> values_;  // Unlike a vector, contiguous for bool too.
 };
 
-/// A C string.
+/// A C string. A null pointer leaves it out, as in C.
 class Text {
  public:
   template <std::convertible_to<std::string_view> String>
     requires(!std::is_null_pointer_v<String>)
-  Text(const String& text) : text_{std::in_place, text} {}
+  Text(const String& text) {
+    if constexpr (std::is_pointer_v<String>) {
+      if (text == nullptr) return;
+    }
+    text_.emplace(text);
+  }
 
   Text(std::nullopt_t /*absent*/) noexcept {}
 

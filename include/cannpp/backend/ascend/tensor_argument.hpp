@@ -61,11 +61,13 @@ class TensorArgument {
   TensorArgument(const View& view) noexcept : view_{view} {}
 
   template <AclElement T>
-  TensorArgument(DeviceBuffer<T, Ascend>& buffer) : view_{buffer.view({buffer.size()})} {}
+  TensorArgument(DeviceBuffer<T, Ascend>& buffer) noexcept
+      : view_{static_cast<const TensorView<T, Ascend>&>(buffer)} {}
 
   template <AclElement T>
     requires(access != Access::write)
-  TensorArgument(const DeviceBuffer<T, Ascend>& buffer) : view_{buffer.view({buffer.size()})} {}
+  TensorArgument(const DeviceBuffer<T, Ascend>& buffer) noexcept
+      : view_{static_cast<TensorView<const T, Ascend>>(buffer)} {}
 
   TensorArgument(const AnyTensor& tensor) : any_{std::make_shared<AnyTensor>(tensor)} {}
   TensorArgument(std::nullopt_t /*absent*/) noexcept {}
