@@ -6,6 +6,7 @@
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/timeout.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
+#include <cannpp/runtime/detail/peer_access.hpp>
 #include <cannpp/runtime/device.hpp>
 #include <cannpp/runtime/event.hpp>
 #include <cannpp/runtime/stream.hpp>
@@ -71,9 +72,7 @@ void enable_peer_access(const Device<B>& device, const Device<B>& peer, Where wh
   const int id = detail::Internals::of(peer, "peer", site)->id;
   state.call(site, [&] {
     if (id == state.id) return;
-    if (!DeviceQueries<B>::can_access(state.backend, id)) {
-      refuse("device {} cannot access the memory of device {}", state.id, id);
-    }
+    if (!DeviceQueries<B>::can_access(state.backend, id)) detail::refuse_peer_access(state.id, id);
     DeviceQueries<B>::enable_access(state.backend, id);
   });
 }

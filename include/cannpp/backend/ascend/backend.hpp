@@ -7,6 +7,7 @@
 #include <cannpp/backend/ascend/status.hpp>
 #include <cannpp/backend/ascend/transfers.hpp>
 #include <cannpp/core/backend.hpp>
+#include <cannpp/runtime/detail/peer_access.hpp>
 
 #include <acl/acl_rt.h>
 
@@ -205,7 +206,7 @@ class Ascend {
   void link_to(int peer) {
     const std::lock_guard lock{peers_mutex_};
     if (peers_.contains(peer)) return;
-    if (!can_access(peer)) refuse("device {} cannot access the memory of device {}", context_.device(), peer);
+    if (!can_access(peer)) detail::refuse_peer_access(context_.device(), peer);
 
     auto other = std::make_unique<ascend::detail::DefaultContext>(peer);
     enable_access(context_.device(), peer);

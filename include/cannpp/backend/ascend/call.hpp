@@ -75,7 +75,7 @@ class Call {
 
   [[nodiscard]] std::size_t workspace_size() const noexcept { return promised_bytes_; }
 
-  /// Whether `plan` has to come before a launch whose temporary tensors lie in `temporaries`.
+  /// Whether `plan_again` has to come before a launch whose temporary tensors lie in `temporaries`.
   [[nodiscard]] bool needs_plan(const void* temporaries) const noexcept {
     return !executor_ || (reuse_ == Reuse::none && !descriptors_.fit(temporaries));
   }

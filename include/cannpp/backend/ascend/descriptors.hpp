@@ -42,8 +42,9 @@ class Descriptors {
   /// Data that is not aligned as aclnn asks becomes an offset from the last address that is.
   aclTensor* tensor(Place first, const Layout& layout, const TensorFormat& as) {
     const std::size_t lead = first.offset % tensor_alignment;
-    if (as.type == ACL_DT_UNDEFINED)
+    if (as.type == ACL_DT_UNDEFINED) {
       refuse("aclnn has no data type for a tensor of shape {}", layout.shape());
+    }
     if (lead != 0 && (as.storage_shape != nullptr || lead % as.element_size != 0)) {
       refuse("aclnn needs the tensor at {} aligned to {} bytes", first.address(workspace_),
              as.storage_shape != nullptr ? tensor_alignment : as.element_size);
@@ -98,8 +99,6 @@ class Descriptors {
     return own<aclDestroyScalarList>("aclCreateScalarList",
                                      aclCreateScalarList(members.data(), members.size()), members.size());
   }
-
-  [[nodiscard]] bool uses_workspace() const noexcept { return uses_workspace_; }
 
   /// Whether every tensor has the address that it needs with this workspace.
   [[nodiscard]] bool fit(const void* workspace) const noexcept {

@@ -5,6 +5,7 @@
 #include <cannpp/backend/ascend/program.hpp>
 #include <cannpp/backend/ascend/status.hpp>
 #include <cannpp/core/backend.hpp>
+#include <cannpp/core/error.hpp>
 
 #include <acl/acl_rt.h>
 #include <aclnnop/aclnn_fill_scalar.h>
@@ -15,6 +16,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <span>
 
 namespace cannpp::inline CANNPP_ABI::ascend::detail {
@@ -140,8 +142,8 @@ class Transfers {
       synchronize_stream(stream_);
     } catch (const DeviceLost&) {
       throw;
-    } catch (const Error& fault) {
-      throw AsyncError{fmt::format("queued work failed: {}", fault.what()), fault.code()};
+    } catch (const Error&) {
+      cannpp::detail::throw_async(std::current_exception());
     }
     check(aclrtMemcpy(to.data, to.bytes, from.data, from.bytes, kind(from, to)), "aclrtMemcpy");
   }
