@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cannpp/observe/checker/order.hpp>
 #include <cannpp/observe/checker/report.hpp>
 
 #include <algorithm>

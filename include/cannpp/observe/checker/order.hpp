@@ -2,10 +2,11 @@
 
 #include <cannpp/observe/checker/clock.hpp>
 #include <cannpp/observe/checker/launch.hpp>
+#include <cannpp/observe/checker/open_calls.hpp>
 #include <cannpp/observe/checker/report.hpp>
 #include <cannpp/observe/checker/signal.hpp>
+#include <cannpp/observe/checker/stream_model.hpp>
 
-#include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -14,18 +15,11 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <thread>
 #include <utility>
 #include <variant>
 #include <vector>
 
 namespace cannpp::inline CANNPP_ABI::detail::checker {
-
-/// A mistake, and the device whose Checker is to hear of it.
-struct Finding {
-  Hazard hazard;
-  int device;
-};
 
 /// What is certain to happen before what, among some streams and the host. It knows only the user's calls,
 /// and nothing of how far the work has really got.
@@ -67,26 +61,18 @@ class Order {
     return find_mistake(access, host_, {});
   }
 
-  /// Whether this thread is inside a call that has declared some of these bytes, as in `submit_native`.
-  [[nodiscard]] bool declared_by_caller(const ByteSet& bytes) const {
-    const auto overlaps = [&](const Use& use) { return !first_overlap(use.bytes, bytes).empty(); };
-    return std::ranges::any_of(entering_, [&](const Entering& call) {
-      return call.on_this_thread() && std::ranges::any_of(call.launch.call->uses, overlaps);
-    });
-  }
+  [[nodiscard]] const OpenCalls& open_calls() const noexcept { return open_calls_; }
 
-  /// These two surround the backend's call, during which no lock is held. `key` pairs them.
+  /// These two surround the backend's call. `key` pairs them.
   void begin(const void* key, Lane lane, Launch launch) {
-    entering_.push_back({key, lane, streams_[lane].held.empty(), std::move(launch)});
+    open_calls_.add(key, lane, Run{std::move(launch), streams_[lane].held.empty()});
   }
 
   void end(const void* key, bool queued) {
-    const auto at = std::ranges::find(entering_, key, &Entering::key);
-    if (at == entering_.end()) return;
-    Entering ended = std::move(*at);
-    entering_.erase(at);
-    if (!queued) return ended.launch.count_as_written();  // A part of it may have been.
-    queue(ended.lane, Run{std::move(ended.launch), ended.checked});
+    std::optional<OpenCalls::Entry> call = open_calls_.take(key);
+    if (!call) return;
+    if (!queued) return call->run.launch.count_as_written();  // A part of it may have been.
+    queue(call->lane, std::move(call->run));
   }
 
   /// Both at once.
@@ -132,40 +118,6 @@ class Order {
   }
 
  private:
-  struct Run {
-    Launch launch;
-    bool checked;
-    std::vector<std::shared_ptr<Memory>> kept{};  // While it is held, since its buffers may go meanwhile.
-  };
-
-  struct Raise {
-    SignalPtr signal;
-    std::optional<std::uint64_t> value;
-  };
-
-  struct Wait {
-    SignalPtr signal;
-    Condition condition;
-  };
-
-  using Step = std::variant<Run, Raise, Wait>;
-
-  struct Stream {
-    Actor actor;
-    Clock past;
-    std::deque<Step> held;  // Starts with a Wait.
-  };
-
-  struct Entering {
-    const void* key;
-    Lane lane;
-    bool checked;
-    Launch launch;
-    std::thread::id thread = std::this_thread::get_id();
-
-    [[nodiscard]] bool on_this_thread() const noexcept { return thread == std::this_thread::get_id(); }
-  };
-
   static constexpr std::size_t max_held = 16384;
   static constexpr std::size_t max_late_findings = 64;
 
@@ -180,10 +132,10 @@ class Order {
     if (!launch.checked_by) return std::nullopt;
     std::optional<Race> race;
     launch.find_race(past, race);
-    for (const Entering& other : entering_) {
-      if (!other.checked || past.covers(streams_[other.lane].past.of(other.lane))) continue;
+    for (const OpenCalls::Entry& other : open_calls_.entries()) {
+      if (!other.run.checked || past.covers(streams_[other.lane].past.of(other.lane))) continue;
       if (actor.stream == 0 && other.on_this_thread()) continue;  // It may be preparing that work.
-      launch.find_race(other.launch, other.lane, race);
+      launch.find_race(other.run.launch, other.lane, race);
     }
     if (race) return Finding{race_report(*race, streams_[race->lane].actor, actor), *launch.checked_by};
     const std::optional<Hazard> read = launch.find_unwritten_read(actor);
@@ -271,37 +223,18 @@ class Order {
     }
   }
 
-  /// The stream at the far end of those that `lane` waits for. Streams that take turns wait in a circle,
-  /// which the first contents of a word have broken. Those are unknown, and most likely 0.
-  [[nodiscard]] Lane satisfied_first(Lane lane) const {
-    Lane farthest = lane;
-    std::optional<Lane> takes_zero;
-    for (std::size_t hops = 0; hops < streams_.size(); ++hops) {
-      const Wait& wait = std::get<Wait>(streams_[lane].held.front());
-      const Signal& signal = *wait.signal;
-      if (signal.kind != Signal::Kind::mark) farthest = lane;
-      if (signal.kind == Signal::Kind::word && satisfies(0, wait.condition.until, wait.condition.value)) {
-        takes_zero = lane;
-      }
-      const auto raiser = std::ranges::find_if(signal.promised_by, [&](Lane other) { return other != lane; });
-      if (raiser == signal.promised_by.end()) return farthest;
-      lane = *raiser;
-    }
-    return takes_zero.value_or(farthest);
-  }
-
   /// The held stream has gone on, so another process, the host or a kernel has satisfied its wait, or that of
   /// a stream which it waits for. They may have done so in answer to any raise.
   void release(Lane lane) {
-    const Lane satisfied = satisfied_first(lane);
+    const Lane satisfied = satisfied_first(streams_, lane);
     streams_[satisfied].past.widen(announced_);
     streams_[satisfied].held.pop_front();
     advance();
   }
 
-  std::deque<Stream> streams_;
+  std::deque<StreamModel> streams_;
   std::vector<Lane> spare_;
-  std::vector<Entering> entering_;
+  OpenCalls open_calls_;
   Clock host_;  // One for all threads, since how they synchronise cannot be seen.
   Clock announced_;
 };

@@ -25,6 +25,12 @@ class Hazard : public Error {
 
 namespace detail::checker {
 
+/// A mistake, and the device whose Checker is to hear of it.
+struct Finding {
+  Hazard hazard;
+  int device;
+};
+
 inline std::string place(const std::source_location& where) {
   return fmt::format("{}:{}", where.file_name(), where.line());
 }

@@ -240,8 +240,9 @@ class Watcher final : public Observer<B> {
   }
 
   bool declared_by_caller(const ByteSet& bytes) const {
-    return live_.order.declared_by_caller(bytes) || std::ranges::any_of(captured_, [&](const auto& stream) {
-             return stream.second.scope->order.declared_by_caller(bytes);
+    return live_.order.open_calls().declared_by_caller(bytes) ||
+           std::ranges::any_of(captured_, [&](const auto& stream) {
+             return stream.second.scope->order.open_calls().declared_by_caller(bytes);
            });
   }
 
