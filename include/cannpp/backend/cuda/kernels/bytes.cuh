@@ -23,8 +23,8 @@ concept ByteSource = requires(const Source& source, std::size_t offset, unsigned
 /// What a fill writes.
 struct RepeatedBytes {
   Divisor period;
-  std::uint8_t
-      bytes[max_fill_size + pack_bytes];  ///< The element over and over, so a pack may start anywhere in it.
+  /// The element over and over, so a pack may start anywhere in it.
+  std::uint8_t bytes[max_fill_size + pack_bytes];
 
   __device__ BytePack read(std::size_t offset, unsigned /*count*/) const {
     const std::size_t phase = period.divide(offset).remainder;

@@ -133,8 +133,9 @@ class Strip {
     const auto probs = own_part(problem_.probs, head_.of[0]);
 #pragma unroll
     for (unsigned row = 0; row < Lane::rows; ++row) {
-      for (unsigned pack = 0; pack < Lane::packs; ++pack)
+      for (unsigned pack = 0; pack < Lane::packs; ++pack) {
         probs_[row][pack] = probs.load(Lane::query(row), Lane::key(pack));
+      }
     }
   }
 
@@ -145,8 +146,8 @@ class Strip {
   std::size_t first_key_ = 0;
   Pack<T> probs_[Lane::rows][Lane::packs];
   Lane g_;
-  double means_[Lane::rows] =
-      {};  // A row may have any number of chunks, and a float would drop the small ones.
+  // A row may have any number of chunks, and a float would drop the small ones.
+  double means_[Lane::rows] = {};
 };
 
 /// A unit is one strip. A thread writes only the elements that it has read, so out may be probs.
