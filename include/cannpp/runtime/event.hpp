@@ -33,7 +33,7 @@ class EventState {
   [[nodiscard]] bool recorded() const { return latest().stream != nullptr; }
 
   void record_on(const StreamLease<B>& lease) {
-    check_device(lease);
+    device->require_same("the event", *lease.device);
     Record record{lease.device, &lease.stream};
     const std::lock_guard lock{mutex_};
     if (latest_.captured) latest_.captured->check_replaceable(lease);
@@ -49,7 +49,7 @@ class EventState {
   }
 
   void hold_back(const StreamLease<B>& lease) const {
-    check_device(lease);
+    device->require_same("the event", *lease.device);
     const std::lock_guard lock{mutex_};
     if (latest_.stream == nullptr) return;
     if (latest_.captured) {
@@ -122,8 +122,6 @@ class EventState {
     const std::lock_guard lock{mutex_};
     return latest_;
   }
-
-  void check_device(const StreamLease<B>& lease) const { device->require_same("the event", *lease.device); }
 
   mutable std::mutex mutex_;
   Record latest_;

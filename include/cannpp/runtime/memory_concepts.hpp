@@ -66,13 +66,13 @@ const AnyView<B>& view_of(const Memory& memory) noexcept {
 /// Any buffer, view or slice, as `Stream::submit_native` lists them.
 template <Backend B>
 struct MemoryUse {
-  MemoryUse(AnyView<B> any) noexcept : view{std::move(any)}, writable{view.writable()} {}
+  MemoryUse(AnyView<B> any) noexcept : view{std::move(any)} {}
 
   template <TrackedMemory<B> Memory>
-  MemoryUse(Memory&& memory) noexcept : view{detail::view_of<B>(memory)}, writable{WritableMemory<Memory>} {}
+  MemoryUse(Memory&& memory) noexcept
+      : view{WritableMemory<Memory> ? detail::view_of<B>(memory) : detail::view_of<B>(memory).read_only()} {}
 
   AnyView<B> view;
-  bool writable;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI

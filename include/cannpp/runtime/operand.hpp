@@ -51,17 +51,23 @@ namespace detail {
 template <Backend B>
 using Operands = std::span<const Operand<B>>;
 
-/// Refuses a tensor that was moved from, lives on another device, or is const and written.
+/// The memory behind a view. Refuses one that no call may use any more.
+template <Backend B>
+const Allocation<B>& live_memory(std::string_view name, const AnyView<B>& view) {
+  const auto& memory = Internals::of(view);
+  if (!memory) refuse("{} was moved from", name);
+  if (memory->device->inherited()) refuse("{} belongs to the parent process", name);
+  if (memory->loan && memory->loan->ended()) refuse("{} is part of a PinScope that has ended", name);
+  return *memory;
+}
+
+/// Refuses a tensor that is not live, is on another device, or is const and written.
 template <Backend B>
 void check_usable(Operands<B> operands, int device) {
   for (const auto& [name, view, access] : operands) {
     if (view == nullptr) continue;
-    const auto& memory = Internals::of(*view);
-    if (!memory) refuse("{} was moved from", name);
-    if (memory->device->inherited()) refuse("{} belongs to the parent process", name);
-    if (memory->loan && memory->loan->ended()) refuse("{} is part of a PinScope that has ended", name);
-    if (memory->device->id != device) {
-      refuse("{} is on device {}, but the stream is on device {}", name, memory->device->id, device);
+    if (const int home = live_memory(name, *view).device->id; home != device) {
+      refuse("{} is on device {}, but the stream is on device {}", name, home, device);
     }
     if (access == Access::write && !view->writable()) refuse("{} is const, but would be written", name);
   }

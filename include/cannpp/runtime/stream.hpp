@@ -147,12 +147,9 @@ class Stream {
     return call(site, [&]() -> decltype(auto) {
       std::vector<Operand<B>> operands;
       operands.reserve(reads.size() + writes.size());
-      for (const MemoryUse<B>& use : reads)
-        operands.push_back({"an entry of reads", &use.view, Access::read});
-      for (const MemoryUse<B>& use : writes) {
-        if (!use.writable) refuse("an entry of writes is const");
-        operands.push_back({"an entry of writes", &use.view, Access::write});
-      }
+      for (const MemoryUse<B>& use : reads) operands.push_back(cannpp::reads("an entry of reads", use.view));
+      for (const MemoryUse<B>& use : writes)
+        operands.push_back(cannpp::writes("an entry of writes", use.view));
       detail::check_usable<B>(operands, state_->device->id);
       return detail::submit<B>(*state_, {WorkKind::native, site, operands}, [&](Scratch&) -> decltype(auto) {
         return std::forward<Function>(function)(state_->stream.native());

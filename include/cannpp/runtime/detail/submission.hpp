@@ -105,7 +105,7 @@ class Submission final : public Scratch {
   bool holds_more_ = false;
 };
 
-/// The one way by which a user's work reaches a stream: `queue` makes the backend's call.
+/// Shows work to the observers and keeps its memory, around `queue`, which makes the backend's call.
 template <Backend B, std::invocable<Submission<B>&> Queue>
 decltype(auto) submit(const StreamLease<B>& lease, const Work<B>& work, const Queue& queue) {
   const Observed<B> observed{lease, work};

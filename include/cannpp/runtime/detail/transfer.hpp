@@ -28,17 +28,15 @@ struct Endpoint {
 template <Backend B>
 Endpoint<B> endpoint(const Operand<B>& operand) {
   const AnyView<B>& view = *operand.view;
-  const auto& memory = Internals::of(view);
-  if (!memory) refuse("{} was moved from", operand.name);
-  if (memory->device->inherited()) refuse("{} belongs to the parent process", operand.name);
+  const Allocation<B>& memory = live_memory(operand.name, view);
   if (!view.layout().contiguous()) {
     refuse("{} must be contiguous, but has shape {} and strides {}", operand.name, view.shape(),
            view.strides());
   }
-  return {operand,
-          {Internals::address(view), view.size_bytes(), memory->space, memory->device->id,
-           memory->loan != nullptr},
-          view.size()};
+  return {
+      operand,
+      {Internals::address(view), view.size_bytes(), memory.space, memory.device->id, memory.loan != nullptr},
+      view.size()};
 }
 
 template <Backend B, CopyableMemory<B> Memory>

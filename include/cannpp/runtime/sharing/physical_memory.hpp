@@ -81,10 +81,7 @@ DeviceBuffer<T, B> map_memory(const Device<B>& device, const std::vector<Physica
     std::vector<detail::Piece> layout;
     for (const PhysicalMemory<B>& piece : pieces) {
       const auto& state = piece.shared(site);
-      if (state.device->inherited()) refuse("piece {} belongs to the parent process", natives.size());
-      if (state.device->id != home->id) {
-        refuse("piece {} is on device {}, not on device {}", natives.size(), state.device->id, home->id);
-      }
+      state.device->require_same(fmt::format("piece {}", natives.size()), *home, "the mapping");
       if (state.imported != pieces.front().shared_->imported) {
         refuse("one mapping cannot hold both this process's memory and another's");
       }

@@ -74,11 +74,7 @@ class Notify {
     const State& state = *detail::Internals::of(*this, "notify", site);
     const detail::StreamLease<B>& lease = *detail::Internals::of(stream, "stream", site);
     lease.device->call(site, [&] {
-      if (state.device->inherited()) refuse("the notify belongs to the parent process");
-      if (state.device->id != lease.device->id) {
-        refuse("the notify is on device {}, but the stream is on device {}", state.device->id,
-               lease.device->id);
-      }
+      state.device->require_same("the notify", *lease.device);
       const detail::SignalUse use{.waits = waits, .notify = state.identity};
       detail::submit_signal<B>(lease, use, {}, state.notify, site, [&] {
         if (waits) return state.notify->wait(lease.stream.native(), timeout);
