@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cannpp/core/function_ref.hpp>
 #include <cannpp/core/version.hpp>
 
 #include <fmt/format.h>
@@ -129,10 +130,9 @@ decltype(auto) located(const CallSite& site, Body&& body) {
 }
 
 /// Runs a step that may not throw, and gives its failure to the error handler.
-template <class Body>
-void reporting(std::string_view step, Body&& body) noexcept {
+[[gnu::noinline]] inline void reporting(std::string_view step, FunctionRef<void()> body) noexcept {
   try {
-    located({step, {}}, std::forward<Body>(body));
+    located({step, {}}, body);
   } catch (const Error& error) {
     error_handler.load()(error);
   } catch (...) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cannpp/core/error.hpp>
+#include <cannpp/core/function_ref.hpp>
 
 #include <algorithm>
 #include <chrono>
-#include <concepts>
 #include <thread>
 
 namespace cannpp::inline CANNPP_ABI {
@@ -53,12 +53,16 @@ class Deadline {
   }
 
   /// Asks `done` until it says yes, or the time is up. A nap is short against the time already waited.
-  [[nodiscard]] bool poll(const std::predicate auto& done) const {
+  [[nodiscard]] bool poll(FunctionRef<bool()> done) const {
     constexpr Milliseconds longest_nap{2};
     for (const auto begun = Clock::now(); !done();) {
       const Milliseconds nap = std::min({Milliseconds{Clock::now() - begun} / 8, longest_nap, left()});
       if (left() == Milliseconds{0}) return done();
-      nap < std::chrono::microseconds{10} ? std::this_thread::yield() : std::this_thread::sleep_for(nap);
+      if (nap < std::chrono::microseconds{10}) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(nap);
+      }
     }
     return true;
   }

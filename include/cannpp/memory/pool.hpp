@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cannpp/core/shard.hpp>
+#include <cannpp/core/spin_mutex.hpp>
 #include <cannpp/memory/asan.hpp>
 #include <cannpp/memory/block.hpp>
 
@@ -12,7 +13,6 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -38,8 +38,8 @@ class Pool {
   struct Shard;
 
  public:
-  /// A block that knows its way back.
-  struct PooledBlock : Block {
+  /// A block that knows its way back. Each reuse writes to it, so it has a cache line to itself.
+  struct alignas(64) PooledBlock : Block {
     PooledBlock(void* data, std::size_t size) noexcept
         : Block{data, size}, capacity{size}, watched{asan::watches(data)} {}
 
@@ -93,22 +93,22 @@ class Pool {
     for (std::size_t step = 0; step < shard_count; ++step) {
       Shard& shard = shards_[(own + step) % shard_count];
       const std::lock_guard lock{shard.mutex};
-      const auto cached = shard.cached.find(size);
-      if (cached == shard.cached.end() || cached->second == nullptr) continue;
+      PooledBlock* const block = shard.take(size);
+      if (block == nullptr) continue;
       shard.stats.bytes_cached -= size;
       shard.stats.bytes_in_use += size;
-      cached->second->home = &shards_[own];  // So that two threads do not keep meeting in one shard.
-      if (cached->second->watched && source_.is_heap) [[unlikely]] {
-        move_to_fresh_memory(*cached->second);
+      block->home = &shards_[own];  // So that two threads do not keep meeting in one shard.
+      if (block->watched && source_.is_heap) [[unlikely]] {
+        move_to_fresh_memory(*block);
       }
-      cached->second->allow_only(bytes);
-      return BlockPtr{std::exchange(cached->second, cached->second->next_cached)};
+      block->allow_only(bytes);
+      return BlockPtr{block};
     }
     return nullptr;
   }
 
   /// A new native block, or null if there is no room even with the cache emptied.
-  BlockPtr grow(std::size_t bytes) {
+  [[gnu::cold]] BlockPtr grow(std::size_t bytes) {
     const std::size_t size = block_size(bytes);
     const std::lock_guard growing{grow_mutex_};
     if (cache_is_bloated(size)) trim();
@@ -131,16 +131,16 @@ class Pool {
   }
 
   /// Frees every cached block, and returns their bytes.
-  std::size_t trim() noexcept {
+  [[gnu::cold]] std::size_t trim() noexcept {
     std::size_t freed = 0;
     for (Shard& shard : shards_) {
       std::unique_lock lock{shard.mutex};
       const auto cached = std::exchange(shard.cached, {});
       freed += std::exchange(shard.stats.bytes_cached, 0);
       lock.unlock();
-      for (auto [size, block] : cached) {
+      for (PooledBlock* block : cached) {
         while (block != nullptr) {
-          block->allow_only(size);
+          block->allow_only(block->capacity);
           source_.free(block->data());
           delete std::exchange(block, block->next_cached);
         }
@@ -150,7 +150,8 @@ class Pool {
   }
 
   [[nodiscard]] MemoryStats stats() const {
-    std::array<std::unique_lock<std::mutex>, shard_count> locks;  // All at once, since blocks change shards.
+    // All at once, since blocks change shards.
+    std::array<std::unique_lock<SpinMutex>, shard_count> locks;
     for (std::size_t index = 0; index < shard_count; ++index)
       locks[index] = std::unique_lock{shards_[index].mutex};
     MemoryStats total;
@@ -167,8 +168,21 @@ class Pool {
   static constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
   struct alignas(64) Shard {
-    mutable std::mutex mutex;
-    std::map<std::size_t, PooledBlock*> cached;
+    /// Up to 512 MiB, each list holds blocks of one size.
+    PooledBlock*& list_of(std::size_t size) noexcept {
+      const auto power = static_cast<std::size_t>(63 - std::countl_zero(size));
+      return cached[8 * power + (size >> (power - 3)) % 8];
+    }
+
+    /// Null if there is no block of that size.
+    PooledBlock* take(std::size_t size) noexcept {
+      PooledBlock** link = &list_of(size);
+      while (*link != nullptr && (*link)->capacity != size) link = &(*link)->next_cached;
+      return *link != nullptr ? std::exchange(*link, (*link)->next_cached) : nullptr;
+    }
+
+    mutable SpinMutex mutex;
+    std::array<PooledBlock*, 8 * 64> cached{};
     MemoryStats stats;  // Blocks change shards, so only the sum over all of them means anything.
   };
 
@@ -181,7 +195,7 @@ class Pool {
       const std::lock_guard lock{shard.mutex};
       shard.stats.*counted_as -= block->capacity;
       (use != nullptr ? shard.stats.bytes_pending : shard.stats.bytes_cached) += block->capacity;
-      if (use == nullptr) block->next_cached = std::exchange(shard.cached[block->capacity], block);
+      if (use == nullptr) block->next_cached = std::exchange(shard.list_of(block->capacity), block);
     }
     if (use == nullptr) return;
     const auto unpark = [](PooledBlock* parked) { release(parked, &MemoryStats::bytes_pending); };

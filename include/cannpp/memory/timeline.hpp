@@ -20,6 +20,11 @@ inline void raise_to(std::atomic<Ticket>& counter, Ticket ticket) noexcept {
   }
 }
 
+/// For two shared or weak pointers.
+bool same_owner(const auto& one, const auto& other) noexcept {
+  return !one.owner_before(other) && !other.owner_before(one);
+}
+
 /// Counts one stream's submitted and finished work, and holds objects until the work that uses them is over.
 ///
 /// Work takes its ticket *after* it was queued. So whatever `submitted()` returns is in the native queue by
@@ -46,7 +51,7 @@ class Timeline {
     auto entry = held_.end();
     for (int seen = 0; seen < recent_holds && entry != held_.begin(); ++seen) {
       --entry;
-      if (entry->second.owner_before(object) || object.owner_before(entry->second)) continue;
+      if (!same_owner(entry->second, object)) continue;
       if (entry->first < ticket) {
         auto node = held_.extract(entry);
         node.key() = ticket;

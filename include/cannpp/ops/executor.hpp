@@ -2,6 +2,7 @@
 
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
+#include <cannpp/core/spin_mutex.hpp>
 #include <cannpp/ops/kernel.hpp>
 #include <cannpp/ops/plan.hpp>
 #include <cannpp/runtime/detail/internals.hpp>
@@ -75,7 +76,7 @@ class OpExecutor {
 
     const detail::DevicePtr<B> device;
     const CoreCount cores;
-    std::mutex mutex;
+    detail::SpinMutex mutex;
     std::unique_ptr<Bound> bound;
   };
 

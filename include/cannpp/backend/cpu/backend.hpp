@@ -40,7 +40,7 @@ class Marker {
   }
 
  private:
-  mutable std::mutex mutex_;
+  mutable detail::SpinMutex mutex_;
   std::shared_ptr<detail::Record> latest_;
 };
 

@@ -41,13 +41,26 @@ class Queue final : public detail::ThreadPool::Source {
 
   std::atomic<detail::JobSink*> captured_by{nullptr};
 
+  /// For the scheduler, which keeps closed queues in a list.
+  Queue* next_closed = nullptr;
+
   [[nodiscard]] std::size_t id() const noexcept { return progress_.id; }
 
   /// Asynchronous: `body(share)` runs on up to `job.lanes` threads, after all earlier work.
   template <JobBody Body>
   void submit(const Job& job, const Body& body) {
-    submit(job, &body, sizeof body,
-           [](const void* stored, Share& share) noexcept { (*static_cast<const Body*>(stored))(share); });
+    if (job.units == 0 || job.steps == 0) return;
+    constexpr auto invoke = [](const void* stored, Share& share) noexcept {
+      (*static_cast<const Body*>(stored))(share);
+    };
+    if (detail::JobSink* const sink = captured_by.load()) return sink->add(job, &body, sizeof body, invoke);
+    Lock lock{mutex_};
+    if (!job.tiny || job.steps > 1 || tasks_.front() != nullptr || failure_.cancels(front_position())) {
+      return enqueue(lock, job, &body, sizeof body, invoke);
+    }
+    const detail::DefaultFloatMode float_mode;
+    Share share{job.units};
+    body(share);
   }
 
   void launch_host(HostCall& call) {
@@ -112,7 +125,7 @@ class Queue final : public detail::ThreadPool::Source {
   }
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<detail::SpinMutex>;
   using Task = detail::Task;
 
   /// Whether a thread that submits more should first help with the oldest task. Otherwise a loop that never
@@ -125,15 +138,9 @@ class Queue final : public detail::ThreadPool::Source {
            tasks_.front()->kind == Task::Kind::compute;
   }
 
-  void submit(Job job, const void* body, std::size_t body_size, Task::Invoke invoke) {
-    if (job.units == 0 || job.steps == 0) return;
-    if (detail::JobSink* const sink = captured_by.load()) return sink->add(job, body, body_size, invoke);
-    Lock lock{mutex_};
-    if (job.tiny && job.steps == 1 && tasks_.front() == nullptr && !failure_.cancels(front_position())) {
-      const detail::DefaultFloatMode float_mode;
-      Share share{job.units};
-      return invoke(body, share);
-    }
+  /// Unlocks.
+  [[gnu::noinline]] void enqueue(Lock& lock, Job job, const void* body, std::size_t body_size,
+                                 Task::Invoke invoke) {
     job.grain = std::clamp<std::size_t>(job.grain, 1, job.units);
     job.lanes = std::clamp<std::size_t>(job.lanes, 1, pool_.threads());
     if (progress_.lanes.empty()) progress_.lanes = std::vector<detail::Progress::Lane>(pool_.threads());
@@ -229,7 +236,7 @@ class Queue final : public detail::ThreadPool::Source {
 
   /// Works on the first task, unless it lies past `last_position`. The caller holds a slot of the pool.
   void take_part(std::size_t preferred_lane, std::uint64_t last_position) noexcept {
-    Lock lock = lock_soon();
+    Lock lock{mutex_};
     if (!progress_.has_room() || front_position() > last_position) return;
     const Task& task = *tasks_.front();
     Share share{progress_, progress_.join(preferred_lane)};
@@ -238,7 +245,7 @@ class Queue final : public detail::ThreadPool::Source {
 
     task.invoke(task.body.data(), share);
 
-    lock = lock_soon();
+    lock.lock();
     if (share.failure()) fail(share.failure());
     const bool had_room = progress_.has_room();
     progress_.leave(share.lane(), share.drained());
@@ -250,16 +257,11 @@ class Queue final : public detail::ThreadPool::Source {
     advance(lock, false);
   }
 
-  /// The threads of a job arrive together and hold the lock for nanoseconds; none should sleep over that.
-  Lock lock_soon() noexcept {
-    for (detail::Spin spin; spin.once();) {
-      if (mutex_.try_lock()) return {mutex_, std::adopt_lock};
-    }
-    return Lock{mutex_};
+  void wait_for(std::uint64_t position) noexcept {
+    if (finished_.load() < position) help_then_sleep(position);
   }
 
-  void wait_for(std::uint64_t position) noexcept {
-    if (finished_.load() >= position) return;
+  [[gnu::noinline]] void help_then_sleep(std::uint64_t position) noexcept {
     help_until(position);
     pool_.recruit();
     if (finished_.load() >= position) return;
@@ -305,13 +307,13 @@ class Queue final : public detail::ThreadPool::Source {
   std::atomic<bool> has_failed_{false};
   std::atomic<bool> fresh_solo_job_{false};
 
-  alignas(64) std::mutex mutex_;
+  alignas(64) detail::SpinMutex mutex_;
   detail::TaskList tasks_;
   double backlog_nanoseconds_ = 0;
   detail::Progress progress_;
   detail::FailureSpan failure_;
   std::uint64_t first_awaited_ = UINT64_MAX;
-  std::condition_variable finished_signal_;
+  std::condition_variable_any finished_signal_;
 
   detail::HostThread host_thread_{[this](std::exception_ptr cause) { finish_host_call(std::move(cause)); }};
 };

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail {
@@ -19,7 +20,7 @@ namespace cannpp::inline CANNPP_ABI::cpu::detail {
 class Scheduler {
  public:
   /// Reads the environment when the first device opens. The threads end when the last one closes.
-  static std::shared_ptr<Scheduler> shared() {
+  [[gnu::cold]] static std::shared_ptr<Scheduler> shared() {
     auto& [mutex, current] = cannpp::detail::ProcessLocal<Registry>::get().value;
     const std::lock_guard lock{mutex};
     std::shared_ptr<Scheduler> scheduler = current.lock();
@@ -33,10 +34,7 @@ class Scheduler {
     for (std::size_t step = 0; step < closed_.size(); ++step) {
       Closed& closed = closed_[(cannpp::detail::own_shard() + step) % closed_.size()];
       const std::lock_guard lock{closed.mutex};
-      if (closed.queues.empty()) continue;
-      Queue& queue = *closed.queues.back();
-      closed.queues.pop_back();
-      return queue;
+      if (closed.first != nullptr) return *std::exchange(closed.first, closed.first->next_closed);
     }
     const std::lock_guard lock{mutex_};
     const std::size_t id = queues_.size();
@@ -51,7 +49,7 @@ class Scheduler {
     queue.close();
     Closed& closed = closed_[cannpp::detail::own_shard()];
     const std::lock_guard lock{closed.mutex};
-    closed.queues.push_back(&queue);
+    queue.next_closed = std::exchange(closed.first, &queue);
   }
 
  private:
@@ -62,7 +60,7 @@ class Scheduler {
 
   struct alignas(64) Closed {
     std::mutex mutex;
-    std::vector<Queue*> queues;
+    Queue* first = nullptr;
   };
 
   Scheduler() = default;

@@ -55,7 +55,7 @@ class Record {
 
  private:
   std::atomic<bool> done_{false};
-  std::mutex mutex_;
+  SpinMutex mutex_;
   std::vector<Queue*> waiters_;
 };
 

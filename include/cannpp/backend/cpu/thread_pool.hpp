@@ -3,6 +3,7 @@
 #include <cannpp/backend/cpu/float_mode.hpp>
 #include <cannpp/backend/cpu/settings.hpp>
 #include <cannpp/core/error.hpp>
+#include <cannpp/core/spin_mutex.hpp>
 
 #include <semaphore.h>
 
@@ -23,14 +24,8 @@ inline constexpr std::size_t max_streams = 4096;
 
 namespace detail {
 
-/// Tells the core that this thread only waits.
-inline void relax() noexcept {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#else
-  asm volatile("yield");
-#endif
-}
+using cannpp::detail::relax;
+using cannpp::detail::SpinMutex;
 
 /// A short busy wait. Waking a sleeping thread takes longer than many operators do.
 class Spin {
@@ -76,7 +71,7 @@ class ThreadPool {
     ~Source() = default;
   };
 
-  explicit ThreadPool(const Machine& machine) : threads_{machine.threads}, cpus_{machine.cpus} {
+  [[gnu::cold]] explicit ThreadPool(const Machine& machine) : threads_{machine.threads}, cpus_{machine.cpus} {
     ::sem_init(&wake_ups_, 0, 0);
     try {
       for (std::size_t index = 0; index < threads_; ++index)

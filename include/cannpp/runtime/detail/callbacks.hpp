@@ -3,8 +3,8 @@
 // A runtime's callback may neither call that runtime nor wait for it.
 
 #include <cannpp/core/error.hpp>
+#include <cannpp/core/function_ref.hpp>
 
-#include <concepts>
 #include <memory>
 #include <string_view>
 #include <thread>
@@ -31,16 +31,10 @@ class InsideHostFunction {
   bool before_ = std::exchange(inside_host_function, true);
 };
 
-[[gnu::cold]] inline void on_another_thread(std::string_view step, void (*call)(const void*),
-                                            const void* body) noexcept {
-  reporting(step, [&] { std::thread{call, body}.join(); });
-}
-
 /// Runs a step that calls the runtime but waits for no stream, by way of another thread if this one may not.
-template <std::invocable Body>
-void outside_callbacks(std::string_view step, const Body& body) noexcept {
+inline void outside_callbacks(std::string_view step, FunctionRef<void()> body) noexcept {
   if (!inside_host_function) return body();
-  on_another_thread(step, [](const void* erased) { (*static_cast<const Body*>(erased))(); }, &body);
+  reporting(step, [&] { std::thread{body}.join(); });
 }
 
 /// Deletes an object whose destructor waits for a stream. A callback that did so might wait for

@@ -2,14 +2,14 @@
 
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
+#include <cannpp/core/function_ref.hpp>
+#include <cannpp/core/host_memory.hpp>
 #include <cannpp/memory/pool.hpp>
 #include <cannpp/runtime/detail/callbacks.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
 #include <cannpp/runtime/detail/limit_slot.hpp>
 #include <cannpp/runtime/detail/observer.hpp>
 #include <cannpp/runtime/detail/stream_table.hpp>
-
-#include <unistd.h>
 
 #include <chrono>
 #include <concepts>
@@ -24,11 +24,6 @@
 
 namespace cannpp::inline CANNPP_ABI::detail {
 
-/// No more than this can be pinned.
-inline std::size_t physical_memory_bytes() noexcept {
-  return static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-}
-
 /// Everything that the handles of one device share. Thread-safe.
 template <Backend B>
 class DeviceState {
@@ -36,7 +31,7 @@ class DeviceState {
   using StreamEntry = typename StreamTable<B>::Entry;
 
   /// `inherited` turns true in a forked child.
-  DeviceState(int device_id, const bool& inherited)
+  [[gnu::cold]] DeviceState(int device_id, const bool& inherited)
       : id{device_id},
         backend{device_id},
         properties{bound([&] { return backend.properties(); })},
@@ -47,13 +42,9 @@ class DeviceState {
         inherited_{inherited} {}
 
   /// Only once no work is queued.
-  ~DeviceState() {
+  [[gnu::cold]] ~DeviceState() {
     clean_up("~Device", [&] {
-      streams.for_each([](StreamEntry& stream) {
-        stream.finish(0);
-        stream.destroy_events();
-        StreamTable<B>::report_orphaned_failure(stream);
-      });
+      streams.for_each([](StreamEntry& stream) { stream.retire(); });
       trim();
     });
   }
@@ -88,8 +79,7 @@ class DeviceState {
   }
 
   /// Runs the body of a destructor with the device bound, if it can be. A forked child leaves all alone.
-  template <std::invocable Body>
-  void clean_up(std::string_view destructor, const Body& body) noexcept {
+  [[gnu::noinline]] void clean_up(std::string_view destructor, FunctionRef<void()> body) noexcept {
     if (inherited_) return;
     outside_callbacks(destructor, [&] {
       bool started = false;
@@ -140,9 +130,7 @@ class DeviceState {
   /// Notes that the streams of `peer` hold blocks of this device.
   void note_peer(const std::shared_ptr<DeviceState>& peer) {
     const std::lock_guard lock{mutex_};
-    std::erase_if(peers_, [&](const auto& known) {
-      return known.expired() || !(known.owner_before(peer) || peer.owner_before(known));
-    });
+    std::erase_if(peers_, [&](const auto& known) { return known.expired() || same_owner(known, peer); });
     peers_.push_back(peer);
   }
 
@@ -182,7 +170,7 @@ class DeviceState {
   }
 
   /// Visits every stream that may use this device's memory, with the stream's own device bound.
-  void for_each_user(const std::invocable<DeviceState&, StreamEntry&> auto& visit) {
+  void for_each_user(FunctionRef<void(DeviceState&, StreamEntry&)> visit) {
     const auto visit_streams = [&](DeviceState& device) {
       device.streams.for_each([&](StreamEntry& stream) { visit(device, stream); });
     };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <concepts>
 #include <exception>
 #include <mutex>
 #include <optional>
@@ -71,17 +72,31 @@ class DeviceHealth {
  public:
   [[nodiscard]] bool lost() const noexcept { return lost_.load(); }
 
-  void lose(const DeviceLost& fault) {
+  [[gnu::cold]] void lose(const DeviceLost& fault) {
     const std::lock_guard lock{mutex_};
     if (!fault_) fault_.emplace(fmt::format("the device is lost: {}", fault.what()), fault.code());
     lost_ = true;
   }
 
+  /// What a backend call throws, or null. The loss of the device is remembered instead.
+  std::exception_ptr failure_of(const std::invocable auto& call) noexcept {
+    try {
+      call();
+    } catch (const DeviceLost& fault) {
+      lose(fault);
+    } catch (...) {
+      return std::current_exception();
+    }
+    return nullptr;
+  }
+
   void throw_if_lost() const {
-    if (lost()) throw DeviceLost{*fault_};
+    if (lost()) throw_fault();
   }
 
  private:
+  [[noreturn, gnu::cold]] void throw_fault() const { throw DeviceLost{*fault_}; }
+
   std::atomic<bool> lost_{false};
   std::mutex mutex_;
   std::optional<DeviceLost> fault_;

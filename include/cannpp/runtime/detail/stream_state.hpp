@@ -2,8 +2,10 @@
 
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
+#include <cannpp/core/function_ref.hpp>
 #include <cannpp/memory/pool.hpp>
 #include <cannpp/memory/timeline.hpp>
+#include <cannpp/runtime/detail/capture_slot.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
 #include <cannpp/runtime/detail/limit_slot.hpp>
 #include <cannpp/runtime/detail/markers.hpp>
@@ -16,7 +18,6 @@
 #include <limits>
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
 #include <utility>
 
 namespace cannpp::inline CANNPP_ABI::detail {
@@ -26,8 +27,9 @@ namespace cannpp::inline CANNPP_ABI::detail {
 /// A state lives as long as its device and serves one native stream after another. Its tickets keep counting
 /// up, so blocks and events may point at it without owning it.
 template <Backend B>
-class StreamState {
+class StreamState : public CaptureSlot<B> {
  public:
+  using CaptureSlot<B>::capturing;
   using Native = typename B::NativeStream;
   static constexpr Ticket all_work = std::numeric_limits<Ticket>::max();
 
@@ -38,43 +40,21 @@ class StreamState {
   LimitSlot limit;
   PendingFailure failure;
 
-  /// Where work goes. Parts of a graph may be recorded on native streams of their own.
-  [[nodiscard]] Native native() const noexcept { return capturing() ? capture_target_.load() : native_; }
+  /// Where work goes.
+  [[nodiscard]] Native native() const noexcept { return capturing() ? this->capture_target() : native_; }
 
   /// The stream itself, wherever its work goes.
   [[nodiscard]] Native own_native() const noexcept { return native_; }
 
-  /// The capture into which work on this stream goes at present, instead of running; 0 if there is none. No
-  /// two captures on a device have the same number.
-  [[nodiscard]] std::uint64_t capture_id() const noexcept { return capture_id_.load(); }
-  [[nodiscard]] bool capturing() const noexcept { return capture_id() != 0; }
-
-  /// Null unless `capturing`.
-  [[nodiscard]] std::shared_ptr<Recorder<B>> recorder() {
-    if (!capturing()) [[likely]] {
-      return nullptr;
-    }
-    const std::lock_guard lock{mutex_};
-    return recorder_;
-  }
-
-  /// For the user's calls that wait for the stream or ask after it.
-  void refuse_if_capturing() const {
-    if (capturing()) refuse("the stream is being captured, so its work does not run until it is replayed");
-  }
-
   /// Until `leave_capture`, only a marker tells of the earlier work. Waits for threads that are in `wait`.
   void enter_capture(std::uint64_t id, std::shared_ptr<Recorder<B>> recorder) {
-    const std::lock_guard no_waiters{capture_gate_};
+    const auto no_waiters = this->close_gate();
     const std::lock_guard lock{mutex_};
     if (capturing()) refuse("the stream is already part of another capture");
     if (!timeline.settled()) place_marker();
-    recorder_ = std::move(recorder);
-    capture_target_ = native_;
-    capture_id_ = id;
+    this->redirect(native_);
+    this->set_capture(id, std::move(recorder));
   }
-
-  void redirect(Native target) noexcept { capture_target_ = target; }
 
   /// For work that asks the native stream to which it goes for its limit.
   void mirror_limit_to_target() const {
@@ -85,8 +65,7 @@ class StreamState {
 
   void leave_capture() noexcept {
     const std::lock_guard lock{mutex_};
-    capture_id_ = 0;
-    recorder_ = nullptr;
+    this->set_capture(0, nullptr);
     timeline.issue();  // A marker may not tell of a failure, so the stream is still worth a real wait.
   }
 
@@ -116,7 +95,13 @@ class StreamState {
   Ticket wait() noexcept {
     const Ticket ticket = timeline.submitted();
     const auto synchronize = [&] { await([&] { backend_.synchronize_stream(native_); }, ticket); };
-    unless_capturing(synchronize) ? finish(ticket) : wait_through_event({});
+    if (finished_inline()) {
+      synchronize();  // Only to hear of a failure.
+    } else if (!this->unless_capturing(synchronize)) {
+      wait_through_event({});
+      return ticket;
+    }
+    finish(ticket);
     return ticket;
   }
 
@@ -125,17 +110,19 @@ class StreamState {
     if (!deadline.limited()) return wait();
     const Ticket ticket = timeline.submitted();
     if constexpr (WaitsWithTimeout<B>) {
-      bool ended = true;
       const auto synchronize = [&] {
+        bool ended = true;
         do {
           await([&] { ended = backend_.synchronize_stream_for(native_, deadline.left()); }, ticket);
         } while (!ended && deadline.left().count() > 0);
         if (!ended) deadline.expire();
       };
-      unless_capturing(synchronize) ? finish(ticket) : wait_through_event(deadline);
-    } else {
-      wait_through_event(deadline);
+      if (this->unless_capturing(synchronize)) {
+        finish(ticket);
+        return ticket;
+      }
     }
+    wait_through_event(deadline);
     return ticket;
   }
 
@@ -170,7 +157,7 @@ class StreamState {
   bool idle() {
     const Ticket ticket = timeline.submitted();
     bool ended = false;
-    if (!unless_capturing([&] { ended = backend_.stream_idle(native_); })) refuse_if_capturing();
+    if (!this->unless_capturing([&] { ended = backend_.stream_idle(native_); })) this->refuse_if_capturing();
     if (ended) finish(ticket);
     return ended;
   }
@@ -207,6 +194,15 @@ class StreamState {
     release_finished();
   }
 
+  /// Runs destructors, the user's among them, so the caller holds no lock.
+  void release_finished() noexcept {
+    if (workspace_.load() != nullptr) {
+      BlockPtr block = take_workspace();
+      if (block && block->unfinished_use() != nullptr) keep_workspace(std::move(block));
+    }
+    timeline.release_finished();
+  }
+
   [[nodiscard]] bool holds_anything() const noexcept {
     return timeline.holding() || workspace_.load() != nullptr;
   }
@@ -237,7 +233,7 @@ class StreamState {
   /// Runs a backend call that waits for the work up to `ticket`, and keeps the failure that it throws.
   void await(const auto& call, Ticket ticket) noexcept {
     const unsigned reports_before = reports_.load();
-    if (std::exception_ptr cause = failure_of(call)) {
+    if (std::exception_ptr cause = health_.failure_of(call)) {
       // Such a backend repeats a failure until it resumes, so this may be one that has been reported: by
       // another thread meanwhile, or earlier, while no handle named the stream.
       const std::lock_guard lock{mutex_};
@@ -257,10 +253,16 @@ class StreamState {
   BlockPtr take_workspace() noexcept { return BlockPtr{workspace_.exchange(nullptr)}; }
   void keep_workspace(BlockPtr block) noexcept { block.reset(workspace_.exchange(block.release())); }
 
-  /// For when nothing is queued any more. A device has only so many events, so an idle state keeps none.
-  void destroy_events() noexcept {
-    const std::lock_guard lock{mutex_};
+  /// For when nothing is queued any more, and no call is left to report a failure. A device has only so many
+  /// events, so an idle state keeps none.
+  void retire() noexcept {
+    release_finished();
+    std::unique_lock lock{mutex_};
     markers_.clear();
+    lock.unlock();
+    reporting("~Stream", [this] {
+      if (const auto cause = failure.take(all_work)) throw_async(cause);
+    });
   }
 
  private:
@@ -272,22 +274,10 @@ class StreamState {
     return {};
   }
 
-  /// What a backend call throws, or null. The loss of the device goes to its health instead.
-  std::exception_ptr failure_of(const auto& call) noexcept {
-    try {
-      call();
-    } catch (const DeviceLost& fault) {
-      health_.lose(fault);
-    } catch (...) {
-      return std::current_exception();
-    }
-    return nullptr;
-  }
-
   /// For calls that no user waits on: the next synchronise reports their failure. Returns whether it
   /// succeeded.
-  bool keeping_failure(const auto& call) noexcept {
-    const std::exception_ptr cause = failure_of(call);
+  bool keeping_failure(FunctionRef<void()> call) noexcept {
+    const std::exception_ptr cause = health_.failure_of(call);
     if (cause) failure.keep(cause, 0);
     return !cause && !health_.lost();
   }
@@ -299,12 +289,10 @@ class StreamState {
     }
   }
 
-  void release_finished() noexcept {
-    if (workspace_.load() != nullptr) {
-      BlockPtr block = take_workspace();
-      if (block && block->unfinished_use() != nullptr) keep_workspace(std::move(block));
-    }
-    timeline.release_finished();
+  /// Whether a wait would return at once, and so cannot get in a capture's way.
+  [[nodiscard]] bool finished_inline() const {
+    if constexpr (FinishesInline<B>) return !capturing() && backend_.stream_idle(native_);
+    return false;
   }
 
   /// Under capture, a query or a marker would be refused, or would spoil the graph.
@@ -317,28 +305,16 @@ class StreamState {
     return !markers_.full() || !keeping_failure([&] { markers_.retire(); }) || !markers_.full();
   }
 
-  /// Makes a backend call that no capture may overlap. Returns false, instead, under capture.
-  bool unless_capturing(const auto& call) {
-    const std::shared_lock lock{capture_gate_};
-    if (capturing()) return false;
-    call();
-    return true;
-  }
-
   B& backend_;
   DeviceHealth& health_;
   std::atomic<Pool::PooledBlock*> workspace_{nullptr};
   std::atomic<unsigned> reports_{0};
-  std::atomic<std::uint64_t> capture_id_{0};
-  std::atomic<Native> capture_target_{};
-  std::shared_mutex capture_gate_;  // Taken before the other.
 
-  std::mutex mutex_;  // A launch takes it only when it brings a new owner.
+  std::mutex mutex_;  // Taken after the capture's gate. A launch takes it only when it brings a new owner.
   Native native_{};
   bool attached_ = false;
   bool resume_owed_ = false;
   Markers<B> markers_{backend_, timeline};
-  std::shared_ptr<Recorder<B>> recorder_;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::detail

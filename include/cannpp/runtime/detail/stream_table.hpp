@@ -39,8 +39,9 @@ class StreamTable {
 
    private:
     friend StreamTable;
-    Bucket* bucket_ = nullptr;  // Its lock guards the last two members.
+    Bucket* bucket_ = nullptr;  // Its lock guards the last three members.
     Entry* next_ = nullptr;
+    Entry* next_unused_ = nullptr;
     std::size_t handles_ = 0;
     bool owned_ = false;
   };
@@ -112,7 +113,7 @@ class StreamTable {
       entry.detach();
       entry.bucket_->dormant.push_back(&entry);
       lock.unlock();
-      return entry.finish(0);
+      return entry.release_finished();
     }
     entry.bucket_->by_native.erase(entry.native());
     lock.unlock();
@@ -170,20 +171,13 @@ class StreamTable {
     for (Entry* entry = first_.load(); entry != nullptr; entry = entry->next_) visit(*entry);
   }
 
-  /// Gives the error handler a failure that no call is left to report.
-  static void report_orphaned_failure(Entry& entry) noexcept {
-    reporting("~Stream", [&] {
-      if (const auto cause = entry.failure.take(Entry::all_work)) throw_async(cause);
-    });
-  }
-
  private:
   /// The streams whose native handles hash alike. Threads with streams of their own seldom meet in one.
   struct alignas(64) Bucket {
     std::mutex mutex;
     std::map<Native, Entry*> by_native;
     std::vector<Entry*> dormant;  // The application's streams that no handle names at present.
-    std::vector<Entry*> unused;
+    Entry* unused = nullptr;
   };
 
   static constexpr int bucket_bits = 6;
@@ -203,24 +197,18 @@ class StreamTable {
   }
 
   Entry& unused_entry(Bucket& bucket) {
-    if (bucket.unused.empty()) {
-      auto* entry = new Entry{backend_, health_, hardware_};
-      entry->bucket_ = &bucket;
-      while (!first_.compare_exchange_weak(entry->next_, entry)) {
-      }
-      return *entry;
+    if (bucket.unused != nullptr) return *std::exchange(bucket.unused, bucket.unused->next_unused_);
+    auto* entry = new Entry{backend_, health_, hardware_};
+    entry->bucket_ = &bucket;
+    while (!first_.compare_exchange_weak(entry->next_, entry)) {
     }
-    Entry& entry = *bucket.unused.back();
-    bucket.unused.pop_back();
-    return entry;
+    return *entry;
   }
 
   void recycle(Entry& entry) noexcept {
-    entry.finish(0);
-    entry.destroy_events();
-    report_orphaned_failure(entry);
+    entry.retire();
     const std::lock_guard lock{entry.bucket_->mutex};
-    entry.bucket_->unused.push_back(&entry);
+    entry.next_unused_ = std::exchange(entry.bucket_->unused, &entry);
   }
 
   /// Forgets the oldest finished stream that was once borrowed, if several have piled up. Unlocks meanwhile.
