@@ -4,12 +4,14 @@
 
 list(TRANSFORM INCLUDES PREPEND -I)
 
-# Lowers `best` to the milliseconds that `source` takes.
+function(compile)
+  execute_process(COMMAND "${COMPILER}" -std=c++20 -O2 -DFMT_HEADER_ONLY ${INCLUDES} ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+# Lowers `best` to the milliseconds that `source` takes, with any further options.
 function(time_compiler best source)
   string(TIMESTAMP start "%s%f")
-  execute_process(COMMAND "${COMPILER}" -std=c++20 -O2 -DFMT_HEADER_ONLY ${INCLUDES}
-                          -c "${CMAKE_CURRENT_LIST_DIR}/${source}" -o compile_time.o
-                  COMMAND_ERROR_IS_FATAL ANY)
+  compile(${ARGN} -c "${CMAKE_CURRENT_LIST_DIR}/${source}" -o compile_time/timed.o)
   string(TIMESTAMP end "%s%f")
   math(EXPR taken "(${end} - ${start}) / 1000")
   if(NOT DEFINED ${best} OR taken LESS ${best})
@@ -17,15 +19,24 @@ function(time_compiler best source)
   endif()
 endfunction()
 
-foreach(round 1 2)
-  time_compiler(ours ../examples/two_phases.cpp)
-  time_compiler(theirs one_value.cpp)
-endforeach()
-file(REMOVE compile_time.o)
+function(print_row what milliseconds)
+  math(EXPR tenths "(10 * ${milliseconds} + ${one_value} / 2) / ${one_value}")
+  string(REGEX REPLACE "(.)$" ".\\1" ratio ${tenths})
+  execute_process(COMMAND "${CMAKE_COMMAND}" -E echo "| ${what} | ${milliseconds} | ${ratio} |")
+endfunction()
 
-math(EXPR tenths "(10 * ${ours} + ${theirs} / 2) / ${theirs}")
-string(REGEX REPLACE "(.)$" ".\\1" ratio ${tenths})
-execute_process(COMMAND "${CMAKE_COMMAND}" -E echo "
-| Compiling at `-O2` | one operator, ms | one value with fmt, ms | ratio |
-|---|--:|--:|--:|
-| `two_phases.cpp` | ${ours} | ${theirs} | ${ratio} |")
+file(WRITE compile_time/precompiled.hpp "#include <cannpp/cpu.hpp>\n")
+compile(-x c++-header compile_time/precompiled.hpp -o compile_time/precompiled.hpp.gch)
+foreach(round 1 2)
+  time_compiler(one_value one_value.cpp)
+  time_compiler(highway highway_headers.cpp)
+  time_compiler(one_operator ../examples/two_phases.cpp)
+  time_compiler(precompiled ../examples/two_phases.cpp -include compile_time/precompiled.hpp -Werror=invalid-pch)
+endforeach()
+file(REMOVE_RECURSE compile_time)
+
+execute_process(COMMAND "${CMAKE_COMMAND}" -E echo "\n| Compiling at `-O2` | ms | ratio |\n|---|--:|--:|")
+print_row("One value with fmt" ${one_value})
+print_row("The same behind Highway's headers" ${highway})
+print_row("`two_phases.cpp`" ${one_operator})
+print_row("The same with `cpu.hpp` precompiled" ${precompiled})
