@@ -36,7 +36,7 @@ class ComplexRun {
   static constexpr std::size_t floats_per_element = Outputs == 1 ? 2 : 1;
 
   /// Vectors per turn of the main loops.
-  static constexpr std::size_t unrolled = Outputs == 1 ? 4 : 2;
+  static constexpr std::size_t unrolled = Outputs < 4 ? 4 : 2;
   static constexpr std::size_t turn = unrolled * lanes;
 
   /// `repeats` has room for a turn per input.
@@ -89,6 +89,8 @@ class ComplexRun {
       for (std::size_t k = 0; k < Inputs; ++k) {
         const float* from = inputs_[k] + (at & masks_[k]) + offset;
         in[k] = How == Write::partial ? load(from, count) : load(from);
+        // Each plane enters two products, and GCC would load it for each.
+        if constexpr (floats_per_element == 1) in[k] = in_order(in[k]);
       }
       complex_formula(in, out, v_sign_);
       CANNPP_UNROLL
