@@ -116,6 +116,12 @@ cudaError_t destroy(const auto* object) {
   return status;
 }
 
+cudaStreamCaptureStatus capture_status(const CUstream_st& queue) {
+  const auto& capture = queue.captured.capture;
+  if (!capture) return cudaStreamCaptureStatusNone;
+  return capture->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
+}
+
 }  // namespace
 
 cudaError_t capture_work(CUstream_st& stream, CUstream_st::Work work) {
@@ -178,17 +184,21 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   });
 }
 
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return on_stream(stream, [&](CUstream_st& queue, Lock&) {
+    *status = capture_status(queue);
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
                                      unsigned long long* /*id*/, cudaGraph_t* graph,
                                      const cudaGraphNode_t** nodes, const cudaGraphEdgeData** edges,
                                      std::size_t* count) {
   return on_stream(stream, [&](CUstream_st& queue, Lock&) {
-    const auto& capture = queue.captured.capture;
-    *status = !capture               ? cudaStreamCaptureStatusNone
-              : capture->invalidated ? cudaStreamCaptureStatusInvalidated
-                                     : cudaStreamCaptureStatusActive;
+    *status = capture_status(queue);
     if (*status != cudaStreamCaptureStatusActive) return cudaSuccess;
-    *graph = capture->graph;
+    *graph = queue.captured.capture->graph;
     *nodes = queue.captured.nodes.data();
     *edges = nullptr;
     *count = queue.captured.nodes.size();

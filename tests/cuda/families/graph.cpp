@@ -38,4 +38,14 @@ TEST_CASE("no memory is freed during a capture, or while a replay has a host fun
   CHECK(frees_memory());
 }
 
+TEST_CASE("a stream in the application's own capture is refused, and that capture goes on", "[graph]") {
+  const Rig<Cuda> rig;
+  const auto binding = cannpp::detail::Internals::of(rig.device)->backend.bind();
+  const gpu::detail::Owned<cudaStream_t> native{Cuda::create_stream()};
+  gpu::detail::StreamCapture capture{native.get()};
+  CHECK_THAT(message_of([&] { std::ignore = Stream<Cuda>::borrow(rig.device, native.get()); }),
+             ContainsSubstring("is being captured, but not by a Capture"));
+  CHECK(capture.end() != nullptr);
+}
+
 }  // namespace cannpp::test::cuda_graph

@@ -99,6 +99,9 @@ class Runtime {
     if (stream == cudaStreamPerThread || (stream == nullptr && null_stream_is_per_thread)) {
       refuse("the per-thread default stream is another stream on each thread, so no handle can name it");
     }
+    if (is_captured(stream)) {  // Asking for its device would invalidate that capture.
+      refuse("the native stream is being captured, but not by a Capture or GraphBuilder of this library");
+    }
     int device = 0;
     check(cudaStreamGetDevice(stream, &device), "cudaStreamGetDevice");
     if (device != id_) refuse("the native stream is on device {}, not on device {}", device, id_);
@@ -154,6 +157,14 @@ class Runtime {
 #else
   static constexpr bool null_stream_is_per_thread = false;
 #endif
+
+  /// False if CUDA cannot tell, as for the legacy stream while another is being captured.
+  static bool is_captured(NativeStream stream) noexcept {
+    cudaStreamCaptureStatus capture{};
+    const cudaError_t status = cudaStreamIsCapturing(stream, &capture);
+    dismiss(status);
+    return status == cudaSuccess && capture != cudaStreamCaptureStatusNone;
+  }
 
   int id_;
   PrimaryContext context_;
