@@ -1,5 +1,5 @@
 // Loads an add kernel from a binary file and launches it, first on the whole device and then under a limit.
-// The file is the first argument, or else the one that the build has made for this backend.
+// The file is the first argument, or else KERNEL_BINARY, which CMake sets to the one that it has built.
 
 #include "example.hpp"
 
@@ -7,6 +7,10 @@
 
 #include <cstdint>
 #include <vector>
+
+#ifndef KERNEL_BINARY
+#define KERNEL_BINARY "add.bin"
+#endif
 
 using namespace cannpp;
 

@@ -36,10 +36,9 @@ void wait_for_a_value(const Device<B>& device) {
   expect(result == std::vector(64, 2.5F), "the stream waited for another thread's value");
 }
 
+template <HasNotifies Any>
 void waiter(Partner other) {
-  const Device<B> device{0};
-  wait_for_a_value(device);
-
+  const Device<Any> device{0};
   const Stream stream{device};
   const ProcessId guest = std::stoi(other.receive());
   for (const Audience audience : {Audience::allow_list, Audience::any_process}) {
@@ -54,17 +53,26 @@ void waiter(Partner other) {
   }
 }
 
+template <HasNotifies Any>
 void raiser(Partner other) {
-  const Device<B> device{Device<B>::count() - 1};
+  const Device<Any> device{Device<Any>::count() - 1};
   const Stream stream{device};
   other.send(process_id(device));
   for (int round = 0; round < 2; ++round) {
-    const auto notify = SharedNotify<B>::open(device, other.receive());
+    const auto notify = SharedNotify<Any>::open(device, other.receive());
     notify.raise(stream);
     stream.synchronize();
   }
 }
 
+template <Backend Any>
+void share_a_notify() {
+  if constexpr (HasNotifies<Any>) in_two_processes(waiter<Any>, raiser<Any>);
+}
+
 }  // namespace
 
-int main() { in_two_processes(waiter, raiser); }
+int main() {
+  share_a_notify<B>();  // First, since it forks.
+  wait_for_a_value(Device<B>{0});
+}
