@@ -86,15 +86,19 @@ void transfers(const Device<Cpu>& device) {
     DeviceBuffer<float, Cpu> from{device, bytes / sizeof(float)};
     DeviceBuffer<float, Cpu> to{device, from.size()};
     stream.fill(from, 1);
-    const auto rate = [&](const auto& call) { return static_cast<double>(bytes) / microseconds(call) / 1e3; };
+    const auto rate = [&](double time) { return static_cast<double>(bytes) / time / 1e3; };
     const auto fill = [&] {
       stream.fill(to, 1.5F);
       stream.synchronize();
     };
-    float* volatile const target = to.data();  // So that the compiler keeps every call.
-    fmt::print("| {} | {:.0f} | {:.0f} | {:.0f} | {:.0f} |\n", bytes, rate([&] { stream.copy(from, to); }),
-               rate([&] { std::memcpy(target, from.data(), bytes); }), rate(fill),
-               rate([&] { std::memset(target, 1, bytes); }));
+    // So that the compiler neither drops a call to the C library nor writes its own loop for it.
+    float* volatile const target = to.data();
+    const volatile std::size_t size = bytes;
+    const auto times = best_times(
+        20'000, [&] { stream.copy(from, to); }, [&] { std::memcpy(target, from.data(), size); }, fill,
+        [&] { std::memset(target, 1, size); });
+    fmt::print("| {} | {:.0f} | {:.0f} | {:.0f} | {:.0f} |\n", bytes, rate(times[0]), rate(times[1]),
+               rate(times[2]), rate(times[3]));
   }
 }
 
@@ -112,17 +116,16 @@ void set_up(int device_id) {
 void thread_scaling() {
   heading("Two threads that set up and plan", "throughput over one thread's");
   const auto on_devices = [](const std::vector<int>& ids) {
-    return median_time(
-        [&] {
-          std::vector<std::jthread> threads;
-          threads.reserve(ids.size());
-          for (const int id : ids) threads.emplace_back(set_up, id);
-        },
-        400'000);
+    return [ids] {
+      std::vector<std::jthread> threads;
+      threads.reserve(ids.size());
+      for (const int id : ids) threads.emplace_back(set_up, id);
+    };
   };
-  const double alone = on_devices({0});
-  row("a device each", 2 * alone / on_devices({0, 1}));
-  row("one shared device", 2 * alone / on_devices({0, 0}));
+  const auto [alone, apart, shared] =
+      best_times(200'000, on_devices({0}), on_devices({0, 1}), on_devices({0, 0}));
+  row("a device each", 2 * alone / apart);
+  row("one shared device", 2 * alone / shared);
 }
 
 void size_scaling(const Device<Cpu>& device) {

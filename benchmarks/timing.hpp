@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <ctime>
@@ -43,6 +44,17 @@ double median_time(const auto& call, double budget = 40'000) {
   }
   std::ranges::sort(samples);
   return samples[(samples.size() - 1) / 2] / static_cast<double>(repeats);
+}
+
+/// Each call's best median, over turns that they take one after another, so that a drift in the machine's
+/// speed meets them all.
+auto best_times(double turn, const auto&... calls) {
+  std::array best{median_time(calls, turn)...};
+  for (int round = 1; round < 5; ++round) {
+    const std::array times{median_time(calls, turn)...};
+    std::ranges::transform(best, times, best.begin(), std::ranges::min);
+  }
+  return best;
 }
 
 /// The mean, which unlike the median counts the calls that lose a time slice to another process.
