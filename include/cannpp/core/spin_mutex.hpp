@@ -32,15 +32,20 @@ class SpinMutex {
 
  private:
   [[gnu::noinline]] void wait() noexcept {
-    using std::chrono::microseconds;
-    constexpr int rounds = 1024;  // Some tens of microseconds.
-    for (microseconds nap{16};; nap = std::min(2 * nap, microseconds{1024})) {
+    constexpr int rounds = 256;  // A few microseconds.
+    constexpr int yields = 8;    // For a holder that this thread has pushed off its core.
+    constexpr int longest_nap = 1000;
+    for (int attempt = 0;; attempt = std::min(attempt + 1, longest_nap)) {
       for (int round = 0; round < rounds; ++round) {
         relax();
         if (!held_.load(std::memory_order_relaxed) && !held_.exchange(true, std::memory_order_acquire))
           return;
       }
-      std::this_thread::sleep_for(nap);
+      if (attempt < yields) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds{attempt});
+      }
     }
   }
 

@@ -184,39 +184,48 @@ class Queue final : public detail::ThreadPool::Source {
   /// work itself need not `wake` a worker.
   void advance(Lock& lock, bool wake) noexcept {
     std::vector<Queue*> released;  // A loop, where recursion could run as deep as a chain of events is long.
-    start_front(released, wake);
-    lock.unlock();
+    start_front(lock, released, wake);
     while (!released.empty()) {
       Queue& queue = *released.back();
       released.pop_back();
-      const std::lock_guard other_lock{queue.mutex_};
-      queue.start_front(released, true);
+      Lock other_lock{queue.mutex_};
+      queue.start_front(other_lock, released, true);
     }
   }
 
-  /// Passes over tasks that take no time, up to one that does.
-  void start_front(std::vector<Queue*>& released, bool wake) noexcept {
+  /// Passes over tasks that take no time, up to one that does. Unlocks.
+  void start_front(Lock& lock, std::vector<Queue*>& released, bool wake) noexcept {
+    HostCall* host_call = nullptr;
     for (Task* task = tasks_.front(); task != nullptr; task = tasks_.front()) {
       const std::exception_ptr& cancelled = failure_.cancels(front_position());
       if (task->kind == Task::Kind::record) {
         task->record->complete(cancelled, released);
       } else if (task->kind == Task::Kind::wait) {
-        if (task->record->subscribe(*this)) return blocked_by(*task->record);
-        blocker_ = nullptr;
+        if (blocked_by(*task->record)) break;
         fail(task->record->failure);
-      } else if (!cancelled && task->kind == Task::Kind::host) {
-        return host_thread_.run(*task->host_call);
       } else if (!cancelled) {
-        return start_step(0, wake);
+        if (task->kind == Task::Kind::host) {
+          host_call = task->host_call;
+        } else {
+          start_step(0, wake);
+        }
+        break;
       }
       finish_front();
     }
+    lock.unlock();
+    // Only now: the woken thread may take this one's core, and needs the lock when the function ends.
+    if (host_call != nullptr) host_thread_.run(*host_call);
   }
 
-  void blocked_by(const detail::Record& record) noexcept {
-    if (record.pool != &pool_) return;  // Another library's queue may be gone before a waiting thread looks.
-    blocker_position_ = record.position;
-    blocker_ = record.queue;
+  /// If so, the record's queue releases this one later.
+  bool blocked_by(detail::Record& record) noexcept {
+    const bool blocked = record.subscribe(*this);
+    // Another library's queue may be gone before a waiting thread looks.
+    const bool can_help = blocked && record.pool == &pool_;
+    if (can_help) blocker_position_ = record.position;
+    blocker_ = can_help ? record.queue : nullptr;
+    return blocked;
   }
 
   void start_step(std::size_t step, bool wake) noexcept {
