@@ -63,7 +63,11 @@ class KernelRun {
     try {
       while (const auto chunk = share.next()) {
         taken += chunk->end - chunk->begin;
-        guarded_ ? run_guarded() : run({chunk->begin, blocks_}, chunk->end, arguments.data());
+        if (guarded_) {
+          run_guarded();
+        } else {
+          run({chunk->begin, blocks_}, chunk->end, arguments.data());
+        }
       }
     } catch (...) {
       share.fail(failure());

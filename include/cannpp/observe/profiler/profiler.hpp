@@ -139,7 +139,9 @@ class Timekeeper final : public Follower<B, OpenRecord> {
 
   void after(const StreamLease<B>& lease, const Work<B>& work, bool queued) noexcept override {
     const auto claim = this->unpark(work);
-    if (claim) queued ? close(lease, *claim) : log_.drop(&ProfileDrops::failed);
+    if (!claim) return;
+    if (queued) return close(lease, *claim);
+    log_.drop(&ProfileDrops::failed);
   }
 
   void passed(OpenRecord& job, const typename Tracker<B, OpenRecord>::Passage& passage) noexcept override {

@@ -55,6 +55,17 @@ class QueuedCode {
     return failure;
   }
 
+  /// Both, around code that runs in one piece. Null if it succeeds.
+  std::exception_ptr run(std::string_view noun, std::invocable auto& code) const noexcept {
+    start();
+    try {
+      code();
+      return nullptr;
+    } catch (...) {
+      return fail(noun);
+    }
+  }
+
  private:
   const StreamPlace<B>& place() const noexcept { return of_replay_ != nullptr ? *of_replay_ : own_; }
 
@@ -72,14 +83,8 @@ class HostFunction final : public HostCall {
       : code_{lease, where}, function_{std::move(function)} {}
 
   std::exception_ptr run() noexcept override {
-    code_.start();
     const InsideHostFunction inside;
-    try {
-      function_();
-      return nullptr;
-    } catch (...) {
-      return code_.fail("host function");
-    }
+    return code_.run("host function", function_);
   }
 
  private:

@@ -64,15 +64,7 @@ class QueuedWait final : public HostCall {
   QueuedWait(const StreamLease<B>& lease, WaitOnHost wait, Where where)
       : code_{lease, where}, wait_{std::move(wait)} {}
 
-  std::exception_ptr run() noexcept override {
-    code_.start();
-    try {
-      wait_();
-      return nullptr;
-    } catch (...) {
-      return code_.fail("wait");
-    }
-  }
+  std::exception_ptr run() noexcept override { return code_.run("wait", wait_); }
 
  private:
   QueuedCode<B> code_;
@@ -98,7 +90,8 @@ void submit_signal(const StreamLease<B>& lease, const SignalUse& use, Operands<B
     }
     if (notify) holds_more = stream.timeline.hold(stream.timeline.issue(), notify);
   });
-  holds_more ? stream.poll() : stream.timeline.release_finished();
+  if (holds_more) return stream.poll();
+  stream.timeline.release_finished();
 }
 
 }  // namespace detail
