@@ -30,4 +30,21 @@ TEST_CASE("a failure on a stream that is borrowed per call is reported once", "[
   for (cpu::Queue* native : natives) backend.destroy_stream(native);
 }
 
+TEST_CASE("a stream does not inherit a borrowed stream's failure once that was reported", "[failures]") {
+  const Rig<Cpu> rig;
+  Cpu& backend = *rig.device.native();
+  cpu::Queue* const native = backend.create_stream();
+  const Event failed{rig.device};
+  Stream<Cpu>::borrow(rig.device, native).launch_host([] { throw std::runtime_error{"once"}; });
+  Stream<Cpu>::borrow(rig.device, native).record(failed);
+  auto buffer = rig.filled(4, 0);
+  CHECK_THROWS_AS(failed.synchronize(), AsyncError);
+
+  rig.stream.wait(failed);
+  rig.stream.fill(buffer, 1);
+  CHECK_NOTHROW(rig.stream.synchronize());
+  CHECK(rig.holds_only(buffer, 1));
+  backend.destroy_stream(native);
+}
+
 }  // namespace cannpp::test

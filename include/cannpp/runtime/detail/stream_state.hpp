@@ -225,6 +225,13 @@ class StreamState : public CaptureSlot<B> {
     return cause;
   }
 
+  /// Whether the native stream still stands at a failure that has been reported.
+  [[nodiscard]] bool resume_owed() {
+    if constexpr (!StopsOnFailure<B>) return false;
+    const std::lock_guard lock{mutex_};
+    return resume_owed_;
+  }
+
   void throw_failure(Ticket ticket) {
     health_.throw_if_lost();
     if (const std::exception_ptr cause = take_failure(ticket)) throw_async(cause);
