@@ -3,8 +3,8 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/function_ref.hpp>
-#include <cannpp/memory/pool.hpp>
 #include <cannpp/memory/timeline.hpp>
+#include <cannpp/memory/workspace_slot.hpp>
 #include <cannpp/runtime/detail/capture_slot.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
 #include <cannpp/runtime/detail/limit_slot.hpp>
@@ -37,6 +37,7 @@ class StreamState : public CaptureSlot<B> {
       : limit{hardware, limit_mirror()}, backend_{backend}, health_{health} {}
 
   Timeline timeline;
+  WorkspaceSlot workspace;
   LimitSlot limit;
   PendingFailure failure;
 
@@ -196,20 +197,15 @@ class StreamState : public CaptureSlot<B> {
 
   /// Runs destructors, the user's among them, so the caller holds no lock.
   void release_finished() noexcept {
-    if (workspace_.load() != nullptr) {
-      BlockPtr block = take_workspace();
-      if (block && block->unfinished_use() != nullptr) keep_workspace(std::move(block));
-    }
+    workspace.release_if_finished();
     timeline.release_finished();
   }
 
-  [[nodiscard]] bool holds_anything() const noexcept {
-    return timeline.holding() || workspace_.load() != nullptr;
-  }
+  [[nodiscard]] bool holds_anything() const noexcept { return timeline.holding() || workspace.occupied(); }
 
   /// Whether waiting for the stream would give a pool a block back.
   [[nodiscard]] bool holds_memory() const noexcept {
-    return timeline.holding_memory() || workspace_.load() != nullptr;
+    return timeline.holding_memory() || workspace.occupied();
   }
 
   /// The failure among the work up to `ticket`, if any; the stream then takes new work.
@@ -255,10 +251,6 @@ class StreamState : public CaptureSlot<B> {
     const std::lock_guard lock{mutex_};
     place_marker();
   }
-
-  /// The last pooled workspace. Later work on this stream may use it at once, even while it is busy.
-  BlockPtr take_workspace() noexcept { return BlockPtr{workspace_.exchange(nullptr)}; }
-  void keep_workspace(BlockPtr block) noexcept { block.reset(workspace_.exchange(block.release())); }
 
   /// For when nothing is queued any more, and no call is left to report a failure. A device has only so many
   /// events, so an idle state keeps none.
@@ -314,7 +306,6 @@ class StreamState : public CaptureSlot<B> {
 
   B& backend_;
   DeviceHealth& health_;
-  std::atomic<Pool::PooledBlock*> workspace_{nullptr};
   std::atomic<unsigned> reports_{0};
 
   std::mutex mutex_;  // Taken after the capture's gate. A launch takes it only when it brings a new owner.

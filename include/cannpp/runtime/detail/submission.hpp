@@ -60,7 +60,7 @@ class Submission final : public Scratch {
     if (object_) holds_more_ |= lease_.stream.timeline.hold(ticket_, std::move(object_));
     if (scratch_) {
       scratch_->stamp(lease_.stream.timeline, ticket_);
-      lease_.stream.keep_workspace(std::move(scratch_));
+      lease_.stream.workspace.keep(std::move(scratch_));
     }
     // A program that brings new owners with each call may never synchronise, and still wants the old ones
     // back.
@@ -74,7 +74,7 @@ class Submission final : public Scratch {
       graph_workspace_ = recorder_->take_workspace(lease_, bytes);
       return graph_workspace_->block->data();
     }
-    scratch_ = lease_.stream.take_workspace();
+    scratch_ = lease_.stream.workspace.take();
     if (!scratch_ || scratch_->bytes() < bytes) {
       scratch_.reset();
       scratch_ = lease_.device->allocate(MemorySpace::device, bytes);
