@@ -135,7 +135,8 @@ concept WaitsWithTimeout =
     };
 
 /// A backend that may finish small work before the call returns, and whose `stream_idle` is just a load. Work
-/// that is already over then needs no tracking.
+/// that is already over then needs no tracking. Both that and `synchronize_stream` may meet a stream that
+/// another thread has just begun to capture, and must leave the capture alone.
 template <class B>
 concept FinishesInline = Backend<B> && B::finishes_inline;
 

@@ -74,7 +74,9 @@ class Pool {
     bool is_heap = false;
   };
 
-  Pool(Source source, std::size_t capacity) : source_{std::move(source)}, capacity_{capacity} {}
+  /// The cap keeps `block_size` from wrapping.
+  Pool(Source source, std::size_t capacity)
+      : source_{std::move(source)}, capacity_{std::min<std::size_t>(capacity, PTRDIFF_MAX)} {}
 
   /// The size class of a request: eight per power of two, so at most an eighth is wasted.
   static std::size_t block_size(std::size_t bytes) noexcept {

@@ -288,7 +288,7 @@ class StreamState : public CaptureSlot<B> {
     }
   }
 
-  /// Whether a wait would return at once, and so cannot get in a capture's way.
+  /// Such a wait need not keep captures out, which would cost more than the work did.
   [[nodiscard]] bool finished_inline() const {
     if constexpr (FinishesInline<B>) return !capturing() && backend_.stream_idle(native_);
     return false;
