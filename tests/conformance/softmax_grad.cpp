@@ -29,6 +29,8 @@ TEMPLATE_LIST_TEST_CASE("the gradient takes attention's shapes", "[softmax_grad]
   check({}, 700, 33, 8);
   check({}, 3, 9001, 32);
   check({2}, 5, 7, 0);
+  check({2}, 11, 300, 0);
+  check({3}, 21, 290, 1);
 }
 
 TEMPLATE_LIST_TEST_CASE("the gradient holds its bound where small terms follow a large one", "[softmax_grad]",
@@ -59,7 +61,7 @@ TEMPLATE_LIST_TEST_CASE("the gradient does not lose subnormal inputs", "[softmax
   if (!Traits<TestType>::exact) SKIP("the vendor's kernel chooses the rounding");
   const OperatorRig<TestType> rig;
   Random random{13};
-  auto test_case = gradient_case<bfloat16>(random, {2}, 19, 70, 5);
+  auto test_case = gradient_case<bfloat16>(random, {2}, 19, 300, 5);
   const bool tiny_values = GENERATE(false, true);
   for (bfloat16& value : test_case.values.values) value = bfloat16{value * (tiny_values ? 4e-39F : 1e30F)};
   for (bfloat16& value : test_case.grad_output.values)

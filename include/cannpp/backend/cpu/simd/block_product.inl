@@ -2,20 +2,6 @@
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
-/// Two stretches of memory that are needed soon. They are prefetched a little per step of the product, since
-/// a burst would stall the multipliers.
-struct Wanted {
-  std::uintptr_t first;
-  std::uintptr_t to_second;
-  std::size_t step;
-
-  HWY_INLINE void fetch_some() {
-    prefetch(first);
-    prefetch(first + to_second);
-    first += step;
-  }
-};
-
 template <class T>
 class BlockProduct {
  public:
@@ -27,58 +13,84 @@ class BlockProduct {
     return first_key * block_rows + row * lanes;
   }
 
+  /// The sums of a tile take at most three quarters of the registers.
+  static constexpr std::size_t tile_rows = HWY_ARCH_X86 && lanes < 16 ? 4 : 8;
+
   /// `scratch` has `problem.operand_floats()`.
   HWY_INLINE BlockProduct(const Problem& problem, float* scratch)
-      : problem_{problem}, operands_{problem, scratch} {
-    constexpr std::size_t stays_cached = 256 << 10;
-    const std::size_t bytes = problem.keys * problem.depth * sizeof(T);
-    if (problem.heads.axes()[0].extent > 1 && bytes <= stays_cached)
-      values_step_ = divide_up(bytes, problem.blocks_per_head());
-  }
+      : problem_{problem}, operands_{problem, scratch} {}
 
-  /// About how often `Wanted` moves on during one block.
-  [[nodiscard]] HWY_INLINE std::size_t steps() const {
-    return std::max<std::size_t>(
-        divide_up(problem_.keys, 3 * lanes) * operands_.words * (block_rows / tile_rows), 1);
+  /// The interval that spreads `calls` over a block's tiles of full width.
+  [[nodiscard]] HWY_INLINE std::size_t interval_for(std::size_t calls) const {
+    const std::size_t tiles = divide_up(problem_.keys, lanes) / strip_vectors * (block_rows / tile_rows);
+    return std::clamp<std::size_t>(tiles * operands_.words / calls, 1, block_words);
   }
 
   /// Starts a block.
   HWY_INLINE void take(const T* grad_output, std::size_t rows, const T* values) {
-    if (std::exchange(values_, values) != values) {
-      operands_.pack_right(values);
-      next_values_ = address_of(values, problem_.heads.steps()[2]);
-    }
+    if (std::exchange(values_, values) != values) operands_.pack_right(values);
     operands_.pack_left(grad_output, rows);
     grad_output_ = grad_output;
     rows_ = rows;
   }
 
-  /// Computes the strip of `g` that starts at `key`, and returns where the next one starts.
-  HWY_INLINE std::size_t multiply(std::size_t key, float* g, Wanted& wanted) const {
-    const std::size_t vectors = operands_.strip_vectors(key);
-    for (std::size_t row = 0; row < rows_; row += tile_rows) {
-      if (vectors == 3) tile<3>(row, key, g + place(row, key), wanted);
-      if (vectors == 2) tile<2>(row, key, g + place(row, key), wanted);
-      if (vectors == 1) tile<1>(row, key, g + place(row, key), wanted);
+  /// Computes the tile at `row` and `key` into `sums`, and stores it in `g`. Calls `between` before every
+  /// `interval` steps.
+  template <std::size_t Rows, std::size_t Vectors>
+  HWY_INLINE void multiply(std::size_t row, std::size_t key, float* g, Vector (&sums)[Rows][Vectors],
+                           std::size_t interval, const std::invocable auto& between) const {
+    const auto each = [&](const auto& visit) CANNPP_LAMBDA {
+      CANNPP_UNROLL
+      for (std::size_t k = 0; k < Rows * Vectors; ++k) visit(k / Vectors, k % Vectors);
+    };
+    g += place(row, key);
+    const float* right = operands_.right + (Vectors == 1 ? operands_.first_word(key) : key * operands_.words);
+    const float* left = operands_.left + row * block_words;
+    for (std::size_t first = 0;; left += (block_rows - 1) * block_words) {
+      each([&](std::size_t r, std::size_t v) CANNPP_LAMBDA { sums[r][v] = splat(0); });
+      for (const float* const end = left + std::min(block_words, operands_.words - first); left != end;) {
+        between();
+        const float* const stop = std::min(left + interval, end);
+        do {
+          Vector columns[Vectors];
+          CANNPP_UNROLL
+          for (std::size_t v = 0; v < Vectors; ++v) columns[v] = load(right + v * lanes);
+          each([&](std::size_t r, std::size_t v)
+                   CANNPP_LAMBDA { add_product(splat(left[r * block_words]), columns[v], sums[r][v]); });
+          right += strip_keys;
+        } while (++left != stop);
+      }
+      if (first > 0) {
+        each([&](std::size_t r, std::size_t v)
+                 CANNPP_LAMBDA { sums[r][v] = hn::Add(load(g + place(r, v * lanes)), sums[r][v]); });
+      }
+      each([&](std::size_t r, std::size_t v) CANNPP_LAMBDA { store(sums[r][v], g + place(r, v * lanes)); });
+      first += block_words;
+      if (first >= operands_.words) break;
     }
-    return key + vectors * lanes;
   }
 
-  /// Ends a block, and prefetches its share of the next head's values.
-  HWY_INLINE void complete(float* g) {
-    for (std::size_t at = 0; at < values_step_; at += cache_line) prefetch<Cache::second>(next_values_ + at);
-    next_values_ += values_step_;
-    if constexpr (paired) {
-      if (HWY_UNLIKELY(operands_.has_subnormal())) add_flushed_terms(g);
+  /// Whether the tiles lack terms, which `add_flushed_terms` supplies.
+  [[nodiscard]] HWY_INLINE bool flushes() const { return paired && operands_.has_subnormal(); }
+
+  /// Adds the terms with a subnormal factor, for a range of keys.
+  HWY_NOINLINE void add_flushed_terms(float* g, std::size_t begin, std::size_t end) const {
+    for (std::size_t row = 0; row < rows_; ++row) {
+      for (std::size_t key = begin; key < end; ++key) {
+        double lost = 0;
+        for (std::size_t d = 0; d < problem_.depth; ++d) {
+          const float a = grad_output_[row * problem_.row_strides[1] + d];
+          const float b = values_[key * problem_.row_strides[2] + d];
+          if (std::fpclassify(a) == FP_SUBNORMAL || std::fpclassify(b) == FP_SUBNORMAL) lost += double{a} * b;
+        }
+        if (lost != 0) g[place(row, key - key % lanes) + key % lanes] += static_cast<float>(lost);
+      }
     }
   }
 
  private:
   static constexpr bool paired = PackedOperands<T>::paired;
   static constexpr std::size_t block_words = PackedOperands<T>::block_words;
-
-  /// The sums of a tile take three quarters of the registers.
-  static constexpr std::size_t tile_rows = HWY_ARCH_X86 && lanes < 16 ? 4 : 8;
 
   static HWY_INLINE void add_product(Vector a, Vector b, Vector& sum) {
     if constexpr (paired) {
@@ -91,59 +103,11 @@ class BlockProduct {
     }
   }
 
-  template <std::size_t Vectors>
-  HWY_INLINE void tile(std::size_t row, std::size_t key, float* g, Wanted& wanted) const {
-    constexpr std::size_t count = tile_rows * Vectors;
-    const auto at = [g](std::size_t k) { return g + place(k / Vectors, k % Vectors * lanes); };
-    const std::size_t words = operands_.words;
-    const float* right = operands_.right + key * words;
-    std::size_t first = 0;
-    do {
-      Vector sums[count];
-      CANNPP_UNROLL
-      for (Vector& sum : sums) sum = splat(0);
-      const float* left = operands_.left + first * block_rows + row * block_words;
-      for (const float* const end = left + std::min(block_words, words - first); left != end; ++left) {
-        wanted.fetch_some();
-        Vector columns[Vectors];
-        CANNPP_UNROLL
-        for (Vector& column : columns) column = load(std::exchange(right, right + lanes));
-        CANNPP_UNROLL
-        for (std::size_t k = 0; k < count; ++k)
-          add_product(splat(left[k / Vectors * block_words]), columns[k % Vectors], sums[k]);
-      }
-      if (first > 0) {
-        CANNPP_UNROLL
-        for (std::size_t k = 0; k < count; ++k) sums[k] = hn::Add(load(at(k)), sums[k]);
-      }
-      CANNPP_UNROLL
-      for (std::size_t k = 0; k < count; ++k) store(sums[k], at(k));
-      first += block_words;
-    } while (first < words);
-  }
-
-  /// Adds the terms with a subnormal factor.
-  HWY_NOINLINE void add_flushed_terms(float* g) const {
-    for (std::size_t row = 0; row < block_rows; ++row) {
-      for (std::size_t key = 0; key < problem_.keys; ++key) {
-        double lost = 0;
-        for (std::size_t d = 0; d < problem_.depth; ++d) {
-          const float a = grad_output_[std::min(row, rows_ - 1) * problem_.row_strides[1] + d];
-          const float b = values_[key * problem_.row_strides[2] + d];
-          if (std::fpclassify(a) == FP_SUBNORMAL || std::fpclassify(b) == FP_SUBNORMAL) lost += double{a} * b;
-        }
-        if (lost != 0) g[place(row, key - key % lanes) + key % lanes] += static_cast<float>(lost);
-      }
-    }
-  }
-
   const Problem& problem_;
   PackedOperands<T> operands_;
   const T* grad_output_ = nullptr;
   const T* values_ = nullptr;
   std::size_t rows_ = 0;
-  std::uintptr_t next_values_ = 0;
-  std::size_t values_step_ = 0;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE

@@ -2,17 +2,31 @@
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
+/// The keys are cut into strips as wide as a tile. With AVX-512, two vectors leave registers for Σ probs·g.
+inline constexpr std::size_t strip_vectors = lanes == max_lanes ? 2 : 3;
+inline constexpr std::size_t strip_keys = strip_vectors * lanes;
+
+/// Moves blocks of four lanes first, so that the rest needs only the cheap shuffles within a block.
 HWY_INLINE void transpose(Vector (&rows)[lanes]) {
+  const Floats tag;
   CANNPP_UNROLL
-  for (std::size_t left = lanes; left > 1; left /= 2) {
-    Vector next[lanes];
+  for (std::size_t gap = lanes / 2; gap > 0; gap /= 2) {
     CANNPP_UNROLL
     for (std::size_t k = 0; k < lanes / 2; ++k) {
-      next[k] = hn::ConcatEven(Floats{}, rows[2 * k + 1], rows[2 * k]);
-      next[lanes / 2 + k] = hn::ConcatOdd(Floats{}, rows[2 * k + 1], rows[2 * k]);
+      const std::size_t at = k + k / gap * gap;
+      const Vector a = rows[at];
+      const Vector b = rows[at + gap];
+      if (gap < 4) {
+        rows[at] = hn::InterleaveLower(tag, a, b);
+        rows[at + gap] = hn::InterleaveUpper(tag, a, b);
+      } else if (gap == lanes / 2) {
+        rows[at] = hn::ConcatLowerLower(tag, b, a);
+        rows[at + gap] = hn::ConcatUpperUpper(tag, b, a);
+      } else {
+        rows[at] = hn::OddEvenBlocks(hn::SwapAdjacentBlocks(b), a);
+        rows[at + gap] = hn::OddEvenBlocks(b, hn::SwapAdjacentBlocks(a));
+      }
     }
-    CANNPP_UNROLL
-    for (std::size_t k = 0; k < lanes; ++k) rows[k] = next[k];
   }
 }
 
@@ -25,10 +39,11 @@ class PackedOperands {
   static constexpr bool paired = has_bfloat16_dot && std::same_as<T, bfloat16>;
   static constexpr std::size_t per_word = paired ? 2 : 1;
   static constexpr std::size_t block_words = Problem::depth_block / per_word;
+  static_assert(strip_keys <= Problem::widest_strip);
 
   const std::size_t words;
 
-  /// A block's grad_output, as [depth block][row][word]. The last row stands in for missing ones.
+  /// A block's grad_output, as [depth block][row][word]. Missing rows are zeros.
   float* const left;
 
   /// A head's values, as [strip][word][key in strip], with zeros for keys past the last.
@@ -41,10 +56,9 @@ class PackedOperands {
         right{scratch + Problem::block_rows * problem.padded_depth()},
         problem_{problem} {}
 
-  /// The keys are cut into strips of three vectors. A strip of one would leave the multipliers waiting.
-  [[nodiscard]] HWY_INLINE std::size_t strip_vectors(std::size_t key) const {
-    const std::size_t remaining = divide_up(problem_.keys - key, lanes);
-    return remaining == 4 ? 2 : std::min<std::size_t>(remaining, 3);
+  /// Where in `right` the vector that starts at `key` has its first word.
+  [[nodiscard]] HWY_INLINE std::size_t first_word(std::size_t key) const {
+    return (key - key % strip_keys) * words + key % strip_keys;
   }
 
   /// Whether they have an element that the paired product would read as 0.
@@ -54,27 +68,35 @@ class PackedOperands {
     constexpr std::size_t block_rows = Problem::block_rows;
     const std::size_t stride = problem_.row_strides[1];
     const std::size_t depth = problem_.depth;
-    const auto rows = rows_from<block_rows>(grad_output, stride, count);
     Smallest smallest;
     for (std::size_t word = 0, d = 0; d < depth; word += lanes, d += lanes * per_word) {
+      Vector rows[block_rows];
+      smallest.load_rows(rows, count, grad_output + d, stride, depth - d, block_rows * stride);
       float* const to = left + word / block_words * block_words * block_rows + word % block_words;
       CANNPP_UNROLL
-      for (std::size_t r = 0; r < block_rows; ++r) {
-        prefetch(address_of(rows[r], block_rows * stride + d));
-        store(smallest.load_words(rows[r] + d, depth - d), to + r * block_words);
-      }
+      for (std::size_t r = 0; r < block_rows; ++r) store(rows[r], to + r * block_words);
     }
     tiny_left_ = smallest.is_subnormal();
   }
 
-  HWY_INLINE void pack_right(const T* values) {
-    tiny_right_ = false;
-    for (std::size_t key = 0; key < problem_.keys;) {
-      const std::size_t width = strip_vectors(key) * lanes;
-      for (std::size_t at = 0; at < width; at += lanes)
-        pack_keys(values, key + at, right + key * words + at, width);
-      key += width;
+  HWY_NOINLINE void pack_right(const T* values) {
+    const std::size_t stride = problem_.row_strides[2];
+    const std::size_t keys = problem_.keys;
+    const std::size_t depth = problem_.depth;
+    Smallest smallest;
+    for (std::size_t key = 0; key < keys; key += lanes) {
+      float* to = right + first_word(key);
+      for (std::size_t d = 0; d < depth; d += lanes * per_word) {
+        Vector square[lanes];
+        smallest.load_rows(square, keys - key, values + key * stride + d, stride, depth - d,
+                           2 * max_lanes * stride);
+        transpose(square);
+        // Words past the last land in strips that are yet to be written.
+        CANNPP_UNROLL
+        for (const Vector& word : square) store(word, std::exchange(to, to + strip_keys));
+      }
     }
+    tiny_right_ = smallest.is_subnormal();
   }
 
  private:
@@ -82,6 +104,22 @@ class PackedOperands {
   class Smallest {
    public:
     HWY_INLINE Smallest() : below_{hn::Set(Halves{}, 0xFFFF)} {}
+
+    /// The words in the first `width` elements of `count` rows, and zeros for the rest. Prefetches `ahead`
+    /// elements further on.
+    template <std::size_t Rows>
+    HWY_INLINE void load_rows(Vector (&rows)[Rows], std::size_t count, const T* from, std::size_t stride,
+                              std::size_t width, std::size_t ahead) {
+      CANNPP_UNROLL
+      for (Vector& row : rows) row = splat(0);
+      CANNPP_UNROLL
+      for (std::size_t r = 0; r < Rows; ++r) {
+        if (r > 0 && HWY_UNLIKELY(r == count)) break;
+        if (r > 0) from = opaque(from + stride);
+        prefetch(address_of(from, ahead));
+        rows[r] = load_words(from, width);
+      }
+    }
 
     HWY_INLINE Vector load_words(const T* from, std::size_t count) {
       if constexpr (paired) {
@@ -102,30 +140,6 @@ class PackedOperands {
     using Halves = hn::Repartition<std::uint16_t, Floats>;
     hn::Vec<Halves> below_;
   };
-
-  /// Transposes one vector's worth of keys into rows that are `pitch` apart.
-  HWY_NOINLINE void pack_keys(const T* values, std::size_t key, float* to, std::size_t pitch) {
-    const std::size_t stride = problem_.row_strides[2];
-    const std::size_t keys = problem_.keys - key;
-    const std::size_t depth = problem_.depth;
-    const std::size_t all_words = words;
-    Smallest smallest;
-    for (std::size_t word = 0; word < all_words; word += lanes) {
-      const std::size_t d = word * per_word;
-      Vector block[lanes];
-      CANNPP_UNROLL
-      for (std::size_t k = 0; k < lanes; ++k)
-        block[k] =
-            HWY_LIKELY(k < keys) ? smallest.load_words(values + (key + k) * stride + d, depth - d) : splat(0);
-      transpose(block);
-      CANNPP_UNROLL
-      for (std::size_t k = 0; k < lanes; ++k) {
-        if (HWY_UNLIKELY(word + k == all_words)) break;
-        store(block[k], to + (word + k) * pitch);
-      }
-    }
-    tiny_right_ = tiny_right_ || smallest.is_subnormal();
-  }
 
   const Problem& problem_;
   bool tiny_left_ = false;

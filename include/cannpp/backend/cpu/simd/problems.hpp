@@ -101,15 +101,19 @@ struct SoftmaxGradProblem {
   [[nodiscard]] std::size_t padded_keys() const noexcept { return round_up(keys, max_lanes); }
   [[nodiscard]] std::size_t padded_depth() const noexcept { return round_up(depth, depth_block); }
 
-  /// One block's grad_output, and one head's values transposed.
+  /// The values are transposed in strips of at most so many keys.
+  static constexpr std::size_t widest_strip = 2 * max_lanes;
+
+  /// One block's grad_output, and one head's values transposed. The last strip is given its whole width, and
+  /// room for a square that overhangs its depth.
   [[nodiscard]] std::size_t operand_floats() const noexcept {
-    return block_rows * padded_depth() + padded_keys() * depth;
+    return block_rows * padded_depth() + padded_keys() * depth + widest_strip * (depth + max_lanes);
   }
 
-  /// A thread's scratch: the operands, then two blocks' g.
-  [[nodiscard]] std::size_t scratch_floats() const noexcept {
-    return operand_floats() + 2 * block_rows * padded_keys();
-  }
+  [[nodiscard]] std::size_t g_floats() const noexcept { return block_rows * padded_keys(); }
+
+  /// A thread's scratch: two blocks' g, then the operands.
+  [[nodiscard]] std::size_t scratch_floats() const noexcept { return 2 * g_floats() + operand_floats(); }
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::cpu::detail

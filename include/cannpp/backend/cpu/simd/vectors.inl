@@ -85,6 +85,24 @@ HWY_INLINE void store_past_cache(Vector values, T* to) {
   }
 }
 
+/// Stores consecutive vectors, or `count` elements of one.
+template <bool PastCache, std::size_t Vectors, class T>
+HWY_INLINE void store_all(const Vector (&values)[Vectors], T* to, std::same_as<std::size_t> auto... count) {
+  if constexpr (has_bfloat16_dot && std::same_as<T, bfloat16> && Vectors % 2 == 0) {
+    // That instruction set narrows two vectors for the price of one.
+    const hn::Repartition<hwy::bfloat16_t, Floats> halves;
+    Vector pairs[Vectors / 2];
+    CANNPP_UNROLL
+    for (std::size_t k = 0; k < Vectors / 2; ++k)
+      pairs[k] = hn::BitCast(Floats{}, hn::OrderedDemote2To(halves, values[2 * k], values[2 * k + 1]));
+    store_all<PastCache>(pairs, reinterpret_cast<float*>(to));
+  } else {
+    CANNPP_UNROLL
+    for (std::size_t k = 0; k < Vectors; ++k)
+      PastCache ? store_past_cache(values[k], to + k * lanes) : store(values[k], to + k * lanes, count...);
+  }
+}
+
 inline constexpr std::size_t cache_line = 64;
 
 /// The elements from `pointer` up to the next cache line.
@@ -122,6 +140,14 @@ HWY_INLINE Vector in_order(Vector value) {
   asm volatile("" : "+w"(value.raw));
 #endif
   return value;
+}
+
+/// Hides where a pointer came from. GCC would work out each step of an unrolled walk beforehand, and keep
+/// them all on the stack.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
 }
 
 /// One step of Kahan's sum, per lane, whose error does not grow with the number of terms.
