@@ -61,8 +61,8 @@ TEST_CASE("no kernel touches a byte before or after its tensors", "[extents]") {
   };
   std::vector<std::size_t> widths(70);
   std::iota(widths.begin(), widths.end(), std::size_t{1});
-  // Softmax changes its code above 192, from 256, and above 2048.
-  widths.insert(widths.end(), {191, 192, 193, 255, 256, 257, 271, 321, 700, 2090});
+  // By type and instruction set, softmax changes its code around 192, 256, 512, 1024 and 2048.
+  widths.insert(widths.end(), {191, 192, 193, 255, 256, 257, 271, 321, 700, 1030, 2090});
   for (const std::size_t width : widths) {
     softmax_pair(1.0F, width);
     softmax_pair(float16{1}, width);
@@ -111,11 +111,11 @@ TEST_CASE("outputs larger than the cache are right, aligned or not", "[extents][
     CHECK(same_bits(streamed, test_case.compute(rig.stream)));
   };
   const std::size_t rows = cache / 4000 + 1;
-  check(SoftmaxCase<bfloat16>{random_tensor<bfloat16>(random, {rows, 1008})},
+  check(SoftmaxCase<bfloat16>{random_tensor<bfloat16>(random, {rows, 1040})},
         &SoftmaxCase<bfloat16>::in_place);
   check(SoftmaxCase<float>{random_tensor<float>(random, {rows * 504})}, &SoftmaxCase<float>::in_place);
   check(SoftmaxCase<float>{random_tensor<float>(random, {rows * 8 + 1, 64})}, &SoftmaxCase<float>::in_place);
-  check(gradient_case<float>(random, {}, rows, 512, 2), &GradientCase<float>::in_place);
+  check(gradient_case<float>(random, {}, rows, 528, 2), &GradientCase<float>::in_place);
   const Shape grid{rows * 251};
   for (const bool planar : {false, true}) {
     check(

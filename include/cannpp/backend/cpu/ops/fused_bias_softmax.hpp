@@ -40,8 +40,10 @@ class Kernel<FusedBiasSoftmax<T>, Cpu> : public cpu::detail::VectorKernel<cpu::d
     const auto layout = [&](std::size_t k) { return biases[k] ? &biases[k]->layout() : nullptr; };
     const auto width = static_cast<std::size_t>(args.x.shape().from_back(0));
     const auto bias = [&](std::size_t k) -> typename Problem::Bias {
-      if (biases[k] == nullptr) return {nullptr, true};
-      return {biases[k]->data(), biases[k]->layout().broadcast_stride(0) == 0};
+      if (biases[k] == nullptr) return {nullptr, true, false};
+      const bool repeated = biases[k]->layout().broadcast_stride(0) == 0;
+      return {biases[k]->data(), repeated,
+              !repeated && biases[k]->size_bytes() > backend.machine().cache_bytes / 8};
     };
     return {
         .rows = {args.x.shape(), 1, {&args.x.layout(), layout(0), layout(1), &args.y.layout()}},
@@ -54,8 +56,18 @@ class Kernel<FusedBiasSoftmax<T>, Cpu> : public cpu::detail::VectorKernel<cpu::d
         .bypass_cache = cpu::detail::should_bypass_cache(backend, Op::operands(args))};
   }
 
+  /// The two kernels sum in different orders, so the choice must not depend on the other extents.
+  static bool is_narrow(std::size_t width, cpu::InstructionSet set) noexcept {
+    using enum cpu::InstructionSet;
+    const std::size_t lanes = set == avx512 || set == avx512_bf16 ? 16 : set == avx2 ? 8 : 4;
+    return width <= std::min(Problem::widest_narrow_row, Problem::most_narrow_vectors * lanes);
+  }
+
   void plan_rows(const PlanContext<Cpu>& context) {
-    const Problem& problem = this->body.problem;
+    using cpu::detail::group;
+    Problem& problem = this->body.problem;
+    const bool narrow = is_narrow(problem.width, context.backend.instruction_set());
+    if (narrow) problem.batch_rows = std::max(problem.batch_rows / group * group, group);
     const std::size_t pitch = cpu::round_up(problem.width, cpu::detail::max_lanes);
     this->split = cpu::Job::split(problem.row_count,
                                   nanoseconds_per_row + static_cast<double>(pitch) * nanoseconds_per_element,
@@ -65,8 +77,7 @@ class Kernel<FusedBiasSoftmax<T>, Cpu> : public cpu::detail::VectorKernel<cpu::d
     }
     this->body.solve =
         cpu::detail::with_target<T>(context.backend.instruction_set(), [&]<class Target>(Target) {
-          return problem.width <= Problem::widest_narrow_row ? Target::template narrow_softmax<T>
-                                                             : Target::template softmax<T>;
+          return narrow ? Target::template narrow_softmax<T> : Target::template softmax<T>;
         });
   }
 

@@ -19,8 +19,8 @@ struct Logits {
     const Walk<4>::Offsets& steps = problem.rows.steps();
     const auto& [bias1, bias2] = problem.biases;
     return {problem.x + at[0] + row * steps[0],
-            {bias1.data + at[1] + row * steps[1], bias1.repeated},
-            {bias2.data + at[2] + row * steps[2], bias2.repeated}};
+            {bias1.data + at[1] + row * steps[1], bias1.repeated, bias1.large},
+            {bias2.data + at[2] + row * steps[2], bias2.repeated, bias2.large}};
   }
 
   /// Adds up vectors from `column` on, each `down` and `across` elements from the one before. With a `count`,

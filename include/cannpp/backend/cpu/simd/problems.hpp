@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cannpp/backend/cpu/job.hpp>
+#include <cannpp/backend/cpu/simd/softmax_feed.hpp>
 #include <cannpp/core/walk.hpp>
 
 #include <algorithm>
@@ -16,6 +17,9 @@ using cannpp::detail::Walk;
 
 /// Floats in the widest vector. Scratch rows are padded to a multiple of it.
 inline constexpr std::size_t max_lanes = 16;
+
+/// Rows that are worked on side by side.
+inline constexpr std::size_t group = 4;
 
 /// A unit is one position of `walk`.
 template <std::size_t Inputs, std::size_t Outputs>
@@ -37,7 +41,12 @@ struct SoftmaxProblem {
     return round_up(std::max(width, tile), max_lanes) + max_lanes;
   }
 
-  static constexpr std::size_t widest_narrow_row = 192;
+  /// Wider rows go through all stages at once, which keeps memory busy. That pays sooner with more bytes.
+  static constexpr std::size_t widest_narrow_row = sizeof(T) == 2 ? 1024 : 192;
+
+  /// The most vectors in a narrow row. Their plain fp32 sum takes up to 3.8e-6 of the error bound.
+  static constexpr std::size_t most_narrow_vectors = 64;
+
   static constexpr std::size_t most_batch_rows = 32;
 
   /// How many rows fill a buffer.
@@ -48,6 +57,7 @@ struct SoftmaxProblem {
   struct Bias {
     const T* data;  ///< Null if there is none.
     bool repeated;  ///< One element serves the whole row. True if there is none.
+    bool large;     ///< Its rows may not stay in the caches, and are prefetched.
   };
 
   /// What a stretch of a long row adds to its normalisation.

@@ -3,9 +3,6 @@
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
-/// Rows that are worked on side by side.
-inline constexpr std::size_t group = 4;
-
 /// Lane r of the result is the reduction of `rows[r]`, for one row or a group. A group shares each shuffle,
 /// and a row's lanes meet in the same order either way.
 template <Reduction Kind, std::size_t Rows>

@@ -1,5 +1,5 @@
-// FusedBiasSoftmax for rows so narrow that many fit the first cache. A batch of them goes through one stage
-// after the other, a group at a time, and memory is prefetched during the exponentials.
+// FusedBiasSoftmax for rows so narrow that several fit the first cache. A batch of them goes through one
+// stage after the other, a group at a time, and memory is prefetched during the exponentials.
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
@@ -21,15 +21,25 @@ class NarrowBatch {
     const bool bypass_cache = problem_.bypass_cache && rows_start_lines(problem_.y + at[3], steps[3]);
     for (std::size_t top = 0; top < rows; top += Rows) gather<Rows>(top, Logits<T>::of(problem_, at, top));
     for (std::size_t top = 0; top < rows; top += Rows) {
-      const std::uintptr_t next_x = address_of(problem_.x, at[0] + (top + rows) * steps[0]);
-      exponentiate_in_place<Rows>(top, next_x,
-                                  bypass_cache ? next_x : address_of(problem_.y, at[3] + top * steps[3]));
+      const auto next = [&](const T* data, std::size_t operand) CANNPP_LAMBDA {
+        return address_of(data, at[operand] + (top + rows) * steps[operand]);
+      };
+      const auto& [first, second] = problem_.biases;
+      const std::uintptr_t x = next(problem_.x, 0);
+      exponentiate_in_place<Rows>(
+          top, {x, bypass_cache ? x : address_of(problem_.y, at[3] + top * steps[3]),
+                first.large ? next(first.data, 1) : 0, second.large ? next(second.data, 2) : 0});
     }
     for (std::size_t top = 0; top < rows; top += Rows)
       write<Rows>(top, problem_.y + at[3] + top * steps[3], bypass_cache);
   }
 
  private:
+  /// Addresses to prefetch from. A bias that needs none has 0.
+  struct Wanted {
+    std::uintptr_t x, y, first_bias, second_bias;
+  };
+
   template <std::size_t Rows>
   HWY_INLINE void gather(std::size_t top, const Logits<T> logits) {
     const Walk<4>::Offsets steps = problem_.rows.steps();
@@ -49,9 +59,9 @@ class NarrowBatch {
     store_folded(fold<Reduction::max>(maxima), maxima_ + top);
   }
 
-  /// Meanwhile prefetches as many elements from each of two addresses.
+  /// Meanwhile prefetches as many elements of each tensor.
   template <std::size_t Rows>
-  HWY_INLINE void exponentiate_in_place(std::size_t top, std::uintptr_t input, std::uintptr_t output) {
+  HWY_INLINE void exponentiate_in_place(std::size_t top, const Wanted wanted) {
     float* const values = buffer_ + top * pitch_;
     Vector maxima[Rows];
     Vector sums[Rows];
@@ -61,8 +71,12 @@ class NarrowBatch {
       sums[r] = splat(0);
     }
     for (std::size_t at = 0, end = Rows * pitch_; at < end; at += Rows * lanes) {
-      prefetch_vectors<Rows, T>(input + at * sizeof(T));
-      prefetch_vectors<Rows, T>(output + at * sizeof(T));
+      const auto fetch = [at](std::uintptr_t from)
+                             CANNPP_LAMBDA { prefetch_vectors<Rows, T>(from + at * sizeof(T)); };
+      fetch(wanted.x);
+      fetch(wanted.y);
+      if (Rows > 1 && HWY_UNLIKELY(wanted.first_bias != 0)) fetch(wanted.first_bias);
+      if (Rows > 1 && HWY_UNLIKELY(wanted.second_bias != 0)) fetch(wanted.second_bias);
       Vector terms[Rows];
       CANNPP_UNROLL
       for (std::size_t r = 0; r < Rows; ++r) terms[r] = hn::Sub(load(values + at + r * lanes), maxima[r]);
@@ -90,7 +104,7 @@ class NarrowBatch {
                    CANNPP_LAMBDA { return hn::Mul(load(terms + column * Rows + r * lanes), scales[r]); });
   }
 
-  alignas(cache_line) float buffer_[Problem::tile];
+  alignas(cache_line) float buffer_[std::max(Problem::tile, Problem::widest_narrow_row* group)];
   float maxima_[Problem::most_batch_rows + group];
   float scales_[Problem::most_batch_rows + group];
   const Problem& problem_;

@@ -6,22 +6,6 @@
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
-/// `count` evenly spaced rows at one stage. A stage with no rows is skipped.
-struct Batch {
-  Walk<4>::Offsets offsets{};  // Of the first row, in x, the biases and y.
-  std::size_t count = 0;
-};
-
-/// The batches at the three stages, and what passes between them. Row r of a batch has entry r of the arrays.
-template <class T>
-struct Pipeline {
-  Batch gathering, exponentiating, writing;
-  float* edge;    // Holds the rows being written, and takes those being gathered as it empties.
-  float* middle;  // Holds the rows being exponentiated.
-  float maxima[SoftmaxProblem<T>::most_batch_rows];
-  float scales[SoftmaxProblem<T>::most_batch_rows];
-};
-
 /// One row at each stage.
 template <class T>
 struct Sweep {
@@ -38,6 +22,12 @@ struct Sweep {
   template <std::size_t Vectors>
   HWY_INLINE void gather(std::size_t at, std::same_as<std::size_t> auto... count) {
     prefetch_vectors<Vectors, T>(address_of(logits.x, at + lookahead));
+    if constexpr (Vectors > 1) {
+      if (HWY_UNLIKELY(logits.first.large))
+        prefetch_vectors<Vectors, T>(address_of(logits.first.data, at + lookahead));
+      if (HWY_UNLIKELY(logits.second.large))
+        prefetch_vectors<Vectors, T>(address_of(logits.second.data, at + lookahead));
+    }
     Vector sums[Vectors];
     logits.sum(sums, {}, lanes, at, count...);
     CANNPP_UNROLL
@@ -62,14 +52,9 @@ struct Sweep {
     Vector values[Vectors];
     CANNPP_UNROLL
     for (std::size_t k = 0; k < Vectors; ++k) values[k] = hn::Mul(load(edge + at + k * lanes), scale);
-    if (bypass_cache) {
-      CANNPP_UNROLL
-      for (std::size_t k = 0; k < Vectors; ++k) store_past_cache(values[k], y + at + k * lanes);
-    } else {
-      CANNPP_UNROLL
-      for (std::size_t k = 0; k < Vectors; ++k) store(values[k], y + at + k * lanes);
-      prefetch_vectors<Vectors, T>(address_of(y, at + lookahead));
-    }
+    if (bypass_cache) return store_all<true>(values, y + at);
+    store_all<false>(values, y + at);
+    prefetch_vectors<Vectors, T>(address_of(y, at + lookahead));
   }
 
   HWY_INLINE void write_some(std::size_t begin, std::size_t end) const {
@@ -86,9 +71,10 @@ struct Sweep {
     std::size_t written = y == nullptr ? width : width >= 4 * max_lanes * vectors ? to_next_line(y) : 0;
     if (y != nullptr) {
       write_some(0, written);
-      // A line that two rows share goes through the cache, and must be there in time.
-      if (to_next_line(y + width) > 0) prefetch(address_of(y, width));
       bypass_cache = bypass_cache && to_next_line(y + written) == 0 && step * sizeof(T) >= cache_line;
+      // What is left after the last whole step goes through the cache, and must be there in time.
+      for (std::size_t at = width - (width - written) % step; bypass_cache && at < width; at += lanes)
+        prefetch(address_of(y, at));
     }
 
     Vector total = splat(0);
@@ -118,11 +104,9 @@ struct Sweep {
   }
 };
 
-/// Takes each batch through its stage, over `width` columns, and moves them all on by one. Afterwards
-/// `maxima` belongs to the batch that was gathered, and `scales` holds the sums of the one that was
-/// exponentiated.
+/// This instruction set's `Advance`.
 template <class T>
-HWY_NOINLINE void advance(const SoftmaxProblem<T>& problem, Pipeline<T>& pipeline, std::size_t width) {
+void advance(const SoftmaxProblem<T>& problem, Pipeline<T>& pipeline, std::size_t width) {
   const std::size_t gathered = pipeline.gathering.count;
   const std::size_t exponentiated = pipeline.exponentiating.count;
   const std::size_t written = pipeline.writing.count;
