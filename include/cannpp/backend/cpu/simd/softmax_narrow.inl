@@ -104,9 +104,9 @@ class NarrowBatch {
                    CANNPP_LAMBDA { return hn::Mul(load(terms + column * Rows + r * lanes), scales[r]); });
   }
 
-  static constexpr std::size_t capacity = std::max(Problem::tile, group* Problem::widest_narrow_row);
+  static constexpr std::size_t widest_group = group * Problem::widest_narrow_row;
 
-  alignas(cache_line) float buffer_[capacity];
+  alignas(cache_line) float buffer_[std::max(Problem::tile, widest_group)];
   float maxima_[Problem::most_batch_rows + group];
   float scales_[Problem::most_batch_rows + group];
   const Problem& problem_;
