@@ -40,7 +40,7 @@ struct Step {
 };
 
 /// Runs tiny steps back to back, as one job.
-struct Batch {
+struct TinySteps {
   static constexpr std::ptrdiff_t max_steps = 32;  ///< An idle stream runs them with its lock held.
   std::span<const Step> steps;
 
@@ -178,10 +178,10 @@ class NativeGraph<Cpu> final : cpu::detail::JobSink {
 
   static void queue(cpu::Queue& stream, const Segment& steps) {
     for (auto step = steps.begin(); step != steps.end();) {
-      const auto limit = step + std::min(cpu::detail::Batch::max_steps, steps.end() - step);
+      const auto limit = step + std::min(cpu::detail::TinySteps::max_steps, steps.end() - step);
       if (const auto end = std::find_if(step, limit, [](const Step& next) { return !next.tiny(); });
           end != step) {
-        stream.submit({.tiny = true}, cpu::detail::Batch{{std::exchange(step, end), end}});
+        stream.submit({.tiny = true}, cpu::detail::TinySteps{{std::exchange(step, end), end}});
       } else if (const Step& single = *step++; single.host_call != nullptr) {
         stream.launch_host(*single.host_call);
       } else {
