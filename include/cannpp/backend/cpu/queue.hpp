@@ -83,6 +83,8 @@ class Queue final : public detail::ThreadPool::Source {
   }
 
   void wait(std::shared_ptr<detail::Record> record) {
+    // The order holds already, and the wait could only bring back a failure that is reported meanwhile.
+    if (record->queue == this) return;
     if (record->done() && !record->queue->failure_due(record->position)) return;
     Lock lock{mutex_};
     tasks_.push(Task::Kind::wait).record = std::move(record);

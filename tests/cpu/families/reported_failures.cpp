@@ -1,4 +1,4 @@
-// A stream of the application's that has stopped at a failure while no handle names it.
+// Ways in which a stream that has stopped at a failure might report it a second time.
 
 #include "conformance/suite.hpp"
 
@@ -45,6 +45,24 @@ TEST_CASE("a stream does not inherit a borrowed stream's failure once that was r
   CHECK_NOTHROW(rig.stream.synchronize());
   CHECK(rig.holds_only(buffer, 1));
   backend.destroy_stream(native);
+}
+
+TEST_CASE("a stream that waits for its own event does not get a reported failure back", "[failures]") {
+  const Rig<Cpu> rig;
+  const Stream<Cpu> other{rig.device};
+  const Event failed{rig.device};
+  const Event later{rig.device};
+  const Gate gate{other};
+  other.record(later);
+  rig.stream.launch_host([] { throw std::runtime_error{"once"}; });
+  rig.stream.record(failed);
+  rig.stream.wait(later);
+  rig.stream.record(later);  // Still pending, among the skipped work, when the failure is reported.
+  CHECK_THROWS_AS(failed.synchronize(), AsyncError);
+
+  rig.stream.wait(later);
+  gate.open();
+  CHECK_NOTHROW(rig.stream.synchronize());
 }
 
 }  // namespace cannpp::test
