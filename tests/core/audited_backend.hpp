@@ -33,6 +33,9 @@ class Audited {
   /// Runs before every call that acquires or queues something, and may throw or block.
   static inline std::function<void(std::string_view call)> before_call;
 
+  /// May block, but not throw.
+  static inline std::function<void()> before_resume;
+
   /// The rules that were broken since the last time.
   static std::vector<std::string> take_violations() {
     const std::lock_guard lock{mutex};
@@ -81,6 +84,11 @@ class Audited {
   void synchronize_stream(NativeStream stream) {
     Cpu::synchronize_stream(used(stream));
     enter("synchronize_stream");
+  }
+
+  void resume(NativeStream stream) {
+    if (before_resume) before_resume();
+    Cpu::resume(used(stream));
   }
 
   void record_event(NativeStream stream, NativeEvent event) {

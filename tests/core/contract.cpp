@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <future>
 #include <memory>
+#include <stdexcept>
 
 namespace cannpp::test {
 namespace {
@@ -16,6 +19,7 @@ struct Audit {
 
   ~Audit() {
     Audited::before_call = nullptr;
+    Audited::before_resume = nullptr;
     for (const std::string& violation : Audited::take_violations()) FAIL_CHECK(violation);
   }
 };
@@ -157,6 +161,40 @@ TEST_CASE("a thread stuck in the backend holds no lock that others need", "[cont
     }
   });
   CHECK(rig.holds_only(buffer, 4));
+}
+
+TEST_CASE("a synchronise does not return while another thread's report has yet to resume the stream",
+          "[contract]") {
+  const Audit audit;
+  const bool whole_device = GENERATE(false, true);
+  const Rig<Audited> rig;
+  auto buffer = rig.filled(4, 0);
+
+  Signal waited;
+  Signal resuming;
+  std::promise<void> queued;
+  Audited::before_resume = [&] {
+    resuming.raise();
+    queued.get_future().wait_for(std::chrono::milliseconds{100});  // In vain, if all is well.
+  };
+  // A synchronise releases this after it has waited, and before it looks for a failure.
+  std::shared_ptr<void> pause{nullptr, [&](void*) {
+                                waited.raise();
+                                resuming.wait();
+                              }};
+  const Gate gate{rig.stream};
+  rig.stream.launch_host([pause = std::move(pause)] { throw std::runtime_error{"once"}; });
+  gate.open();
+
+  auto report = std::async(std::launch::async, [&] {
+    waited.wait();
+    rig.stream.synchronize();
+  });
+  CHECK_NOTHROW(whole_device ? rig.device.synchronize() : rig.stream.synchronize());
+  rig.stream.fill(buffer, 1);
+  queued.set_value();
+  CHECK_THROWS_AS(report.get(), AsyncError);
+  CHECK(rig.holds_only(buffer, 1));
 }
 
 }  // namespace cannpp::test

@@ -208,16 +208,25 @@ class StreamState : public CaptureSlot<B> {
     return timeline.holding_memory() || workspace.occupied();
   }
 
+  /// Whether a failure is yet to be reported. If not, the stream takes new work.
+  [[nodiscard]] bool has_failure() noexcept {
+    if (failure.waiting()) return true;
+    wait_out_report();
+    return false;
+  }
+
   /// The failure among the work up to `ticket`, if any; the stream then takes new work.
   std::exception_ptr take_failure(Ticket ticket, const std::exception_ptr& only = nullptr) {
-    if (!failure.waiting()) return nullptr;
+    if (!has_failure()) return nullptr;
     const std::lock_guard lock{mutex_};
+    reporting_ = true;
     std::exception_ptr cause = failure.take(ticket, only);
     if (cause) {
       resume_owed_ = true;
       resume_if_owed();
       ++reports_;
     }
+    reporting_ = false;
     return cause;
   }
 
@@ -235,6 +244,7 @@ class StreamState : public CaptureSlot<B> {
 
   /// Runs a backend call that waits for the work up to `ticket`, and keeps the failure that it throws.
   void await(const auto& call, Ticket ticket) noexcept {
+    wait_out_report();
     const unsigned reports_before = reports_.load();
     if (std::exception_ptr cause = health_.failure_of(call)) {
       // Such a backend repeats a failure until it resumes, so this may be one that has been reported: by
@@ -281,6 +291,13 @@ class StreamState : public CaptureSlot<B> {
     return !cause && !health_.lost();
   }
 
+  /// Another thread may have taken the failure, and not yet resumed the stream. Work that followed this
+  /// thread's synchronise would then be skipped, unnoticed.
+  void wait_out_report() noexcept {
+    if (!reporting_.load()) return;
+    const std::lock_guard lock{mutex_};
+  }
+
   /// A stream that no handle names cannot be touched, so it resumes when it is borrowed again.
   void resume_if_owed() {
     if constexpr (StopsOnFailure<B>) {
@@ -307,6 +324,7 @@ class StreamState : public CaptureSlot<B> {
   B& backend_;
   DeviceHealth& health_;
   std::atomic<unsigned> reports_{0};
+  std::atomic<bool> reporting_{false};
 
   std::mutex mutex_;  // Taken after the capture's gate. A launch takes it only when it brings a new owner.
   Native native_{};

@@ -150,7 +150,7 @@ class StreamTable {
     std::vector<std::pair<Entry*, Ticket>> failed;
     for_each([&](Entry& entry) {
       const Ticket ticket = wait(entry, deadline);
-      if (entry.failure.waiting()) failed.emplace_back(&entry, ticket);
+      if (entry.has_failure()) failed.emplace_back(&entry, ticket);
     });
     host.ended();
     health_.throw_if_lost();
