@@ -33,8 +33,9 @@ class Audited {
   /// Runs before every call that acquires or queues something, and may throw or block.
   static inline std::function<void(std::string_view call)> before_call;
 
-  /// May block, but not throw.
+  /// These may block, but not throw.
   static inline std::function<void()> before_resume;
+  static inline std::function<void()> after_failed_event;
 
   /// The rules that were broken since the last time.
   static std::vector<std::string> take_violations() {
@@ -86,6 +87,13 @@ class Audited {
     enter("synchronize_stream");
   }
 
+  void synchronize_event(NativeEvent event) try {
+    Cpu::synchronize_event(used(event));
+  } catch (const Error&) {
+    if (after_failed_event) after_failed_event();
+    throw;
+  }
+
   void resume(NativeStream stream) {
     if (before_resume) before_resume();
     Cpu::resume(used(stream));
@@ -121,7 +129,6 @@ class Audited {
   }
 
   bool stream_idle(NativeStream stream) { return Cpu::stream_idle(used(stream)); }
-  void synchronize_event(NativeEvent event) { Cpu::synchronize_event(used(event)); }
   bool event_ready(NativeEvent event) { return Cpu::event_ready(used(event)); }
   Milliseconds elapsed(NativeEvent start, NativeEvent end) { return Cpu::elapsed(used(start), used(end)); }
 

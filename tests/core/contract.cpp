@@ -9,6 +9,7 @@
 #include <future>
 #include <memory>
 #include <stdexcept>
+#include <tuple>
 
 namespace cannpp::test {
 namespace {
@@ -20,6 +21,7 @@ struct Audit {
   ~Audit() {
     Audited::before_call = nullptr;
     Audited::before_resume = nullptr;
+    Audited::after_failed_event = nullptr;
     for (const std::string& violation : Audited::take_violations()) FAIL_CHECK(violation);
   }
 };
@@ -195,6 +197,24 @@ TEST_CASE("a synchronise does not return while another thread's report has yet t
   queued.set_value();
   CHECK_THROWS_AS(report.get(), AsyncError);
   CHECK(rig.holds_only(buffer, 1));
+}
+
+TEST_CASE("a wait that meets a reported failure keeps quiet, though the stream resumes meanwhile",
+          "[contract]") {
+  const Audit audit;
+  const Device<Audited> device{0};
+  const Audited::Binding bound{0};
+  Audited& backend = detail::Internals::of(device)->backend;
+  cpu::Queue* const native = backend.create_stream();
+  const auto borrow = [&] { return Stream<Audited>::borrow(device, native); };
+  const Event failed{device};
+  borrow().launch_host([] { throw std::runtime_error{"once"}; });
+  borrow().record(failed);
+  CHECK_THROWS_AS(failed.synchronize(), AsyncError);
+
+  Audited::after_failed_event = [&] { std::ignore = borrow(); };
+  CHECK_NOTHROW(failed.synchronize());
+  backend.destroy_stream(native);
 }
 
 }  // namespace cannpp::test

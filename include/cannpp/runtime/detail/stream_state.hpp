@@ -6,12 +6,12 @@
 #include <cannpp/memory/timeline.hpp>
 #include <cannpp/memory/workspace_slot.hpp>
 #include <cannpp/runtime/detail/capture_slot.hpp>
+#include <cannpp/runtime/detail/failure_reports.hpp>
 #include <cannpp/runtime/detail/failures.hpp>
 #include <cannpp/runtime/detail/limit_slot.hpp>
 #include <cannpp/runtime/detail/markers.hpp>
 #include <cannpp/runtime/detail/recorder.hpp>
 
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <exception>
@@ -27,19 +27,23 @@ namespace cannpp::inline CANNPP_ABI::detail {
 /// A state lives as long as its device and serves one native stream after another. Its tickets keep counting
 /// up, so blocks and events may point at it without owning it.
 template <Backend B>
-class StreamState : public CaptureSlot<B> {
+class StreamState : public CaptureSlot<B>, public FailureReports<B> {
  public:
   using CaptureSlot<B>::capturing;
+  using FailureReports<B>::await;
+  using FailureReports<B>::failure;
   using Native = typename B::NativeStream;
   static constexpr Ticket all_work = std::numeric_limits<Ticket>::max();
 
   StreamState(B& backend, DeviceHealth& health, CoreCount hardware)
-      : limit{hardware, limit_mirror()}, backend_{backend}, health_{health} {}
+      : FailureReports<B>{backend, health},
+        limit{hardware, limit_mirror()},
+        backend_{backend},
+        health_{health} {}
 
   Timeline timeline;
   WorkspaceSlot workspace;
   LimitSlot limit;
-  PendingFailure failure;
 
   /// Where work goes.
   [[nodiscard]] Native native() const noexcept { return capturing() ? this->capture_target() : native_; }
@@ -74,10 +78,9 @@ class StreamState : public CaptureSlot<B> {
     const std::lock_guard lock{mutex_};
     // The handle may now name a new stream at the old address, whose work must not overtake the old one's.
     if (!timeline.settled() && !markers_.empty()) backend_.wait_event(native, *markers_.last().event);
-    resume_owed_ = resume_owed_ && native == native_;
     native_ = native;
     attached_ = true;
-    resume_if_owed();
+    FailureReports<B>::attach(native);
   }
 
   /// From now on the native stream may be gone, and only events tell how far its work has got.
@@ -89,6 +92,7 @@ class StreamState : public CaptureSlot<B> {
       timeline.mark_finished(timeline.submitted());
     }
     attached_ = false;
+    FailureReports<B>::detach();
     limit.forget();
   }
 
@@ -208,53 +212,6 @@ class StreamState : public CaptureSlot<B> {
     return timeline.holding_memory() || workspace.occupied();
   }
 
-  /// Whether a failure is yet to be reported. If not, the stream takes new work.
-  [[nodiscard]] bool has_failure() noexcept {
-    if (failure.waiting()) return true;
-    wait_out_report();
-    return false;
-  }
-
-  /// The failure among the work up to `ticket`, if any; the stream then takes new work.
-  std::exception_ptr take_failure(Ticket ticket, const std::exception_ptr& only = nullptr) {
-    if (!has_failure()) return nullptr;
-    const std::lock_guard lock{mutex_};
-    reporting_ = true;
-    std::exception_ptr cause = failure.take(ticket, only);
-    if (cause) {
-      resume_owed_ = true;
-      resume_if_owed();
-      ++reports_;
-    }
-    reporting_ = false;
-    return cause;
-  }
-
-  /// Whether the native stream still stands at a failure that has been reported.
-  [[nodiscard]] bool resume_owed() {
-    if constexpr (!StopsOnFailure<B>) return false;
-    const std::lock_guard lock{mutex_};
-    return resume_owed_;
-  }
-
-  void throw_failure(Ticket ticket) {
-    health_.throw_if_lost();
-    if (const std::exception_ptr cause = take_failure(ticket)) throw_async(cause);
-  }
-
-  /// Runs a backend call that waits for the work up to `ticket`, and keeps the failure that it throws.
-  void await(const auto& call, Ticket ticket) noexcept {
-    wait_out_report();
-    const unsigned reports_before = reports_.load();
-    if (std::exception_ptr cause = health_.failure_of(call)) {
-      // Such a backend repeats a failure until it resumes, so this may be one that has been reported: by
-      // another thread meanwhile, or earlier, while no handle named the stream.
-      const std::lock_guard lock{mutex_};
-      const bool repeated = StopsOnFailure<B> && (reports_ != reports_before || resume_owed_);
-      if (!repeated) failure.keep(std::move(cause), ticket);
-    }
-  }
-
   /// Lets a later poll see that the work so far has ended, whatever the stream waits for after it.
   void leave_marker() {
     if (timeline.settled()) return;
@@ -291,20 +248,6 @@ class StreamState : public CaptureSlot<B> {
     return !cause && !health_.lost();
   }
 
-  /// Another thread may have taken the failure, and not yet resumed the stream. Work that followed this
-  /// thread's synchronise would then be skipped, unnoticed.
-  void wait_out_report() noexcept {
-    if (!reporting_.load()) return;
-    const std::lock_guard lock{mutex_};
-  }
-
-  /// A stream that no handle names cannot be touched, so it resumes when it is borrowed again.
-  void resume_if_owed() {
-    if constexpr (StopsOnFailure<B>) {
-      if (attached_ && std::exchange(resume_owed_, false)) backend_.resume(native_);
-    }
-  }
-
   /// Such a wait need not keep captures out, which would cost more than the work did.
   [[nodiscard]] bool finished_inline() const {
     if constexpr (FinishesInline<B>) return !capturing() && backend_.stream_idle(native_);
@@ -323,13 +266,10 @@ class StreamState : public CaptureSlot<B> {
 
   B& backend_;
   DeviceHealth& health_;
-  std::atomic<unsigned> reports_{0};
-  std::atomic<bool> reporting_{false};
 
   std::mutex mutex_;  // Taken after the capture's gate. A launch takes it only when it brings a new owner.
   Native native_{};
   bool attached_ = false;
-  bool resume_owed_ = false;
   Markers<B> markers_{backend_, timeline};
 };
 
