@@ -55,7 +55,8 @@ inline std::vector<Case> fixed_cases() {
     add({gradient(type, 4, 64, 64, 32), gradient(type, 32, 128, 128, 8), gradient(type, 32, 128, 128, 32),
          gradient(type, 256, 256, 256, 32), gradient(type, 8, 64, 128, 64), gradient(type, 4, 128, 128, 20),
          gradient(type, 64, 256, 256, 64), gradient(type, 12, 197, 197, 128),
-         gradient(type, 1, 16384, 128, 16), gradient(type, 4, 702, 702, 32)});
+         gradient(type, 1, 16384, 128, 16), gradient(type, 4, 702, 702, 32),
+         gradient(type, 128 * 128 * 4, 1, 4, 16)});
   }
   for (const Work work : {Work::interleaved_product, Work::planar_product, Work::product_gradient}) {
     for (const Shape& shape : {Shape{512}, Shape{4, 1024}, Shape{32, 32, 32}, Shape{1 << 18},

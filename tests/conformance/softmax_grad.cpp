@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace cannpp::test {
 
@@ -61,12 +62,36 @@ TEMPLATE_LIST_TEST_CASE("the gradient does not lose subnormal inputs", "[softmax
   if (!Traits<TestType>::exact) SKIP("the vendor's kernel chooses the rounding");
   const OperatorRig<TestType> rig;
   Random random{13};
-  auto test_case = gradient_case<bfloat16>(random, {2}, 19, 300, 5);
+  auto test_case = gradient_case<bfloat16>(random, {2}, GENERATE(1U, 19U), 300, 5);
   const bool tiny_values = GENERATE(false, true);
   for (bfloat16& value : test_case.values.values) value = bfloat16{value * (tiny_values ? 4e-39F : 1e30F)};
   for (bfloat16& value : test_case.grad_output.values)
     value = bfloat16{value * (tiny_values ? 1e30F : 4e-39F)};
   CHECK(verdict(rig.stream, test_case) == Verdict{});
+}
+
+TEMPLATE_LIST_TEST_CASE("the bits of the gradient's rows do not depend on how many there are",
+                        "[softmax_grad]", Backends) {
+  if (!Traits<TestType>::exact) SKIP("the vendor's kernel chooses the rounding");
+  const OperatorRig<TestType> rig;
+  Random random{14};
+  const auto check = [&]<class T>(GradientCase<T> test_case) {
+    auto expected = test_case.compute(rig.stream);
+    for (const int queries : {4, 3, 2, 1}) {
+      for (HostTensor<T>* tensor : {&test_case.probs, &test_case.grad_output}) {
+        tensor->shape[0] = queries;
+        tensor->values.resize(Layout{tensor->shape}.size());
+      }
+      expected.resize(test_case.probs.values.size());
+      test_case.in_place = queries % 2 == 1;
+      CHECK(same_bits(test_case.compute(rig.stream), expected));
+    }
+  };
+  for (const auto& [keys, depth] : {std::pair{3U, 1U}, {37U, 20U}, {16U, 64U}, {50U, 193U}, {530U, 70U}}) {
+    check(gradient_case<float>(random, {}, 9, keys, depth));
+    check(gradient_case<float16>(random, {}, 9, keys, depth));
+    check(gradient_case<bfloat16>(random, {}, 9, keys, depth));
+  }
 }
 
 TEMPLATE_LIST_TEST_CASE("the gradient agrees with finite differences", "[softmax_grad]", Backends) {

@@ -55,9 +55,12 @@ TEST_CASE("no kernel touches a byte before or after its tensors", "[extents]") {
         rig.stream, {tensor(one, 0, {5, width}), tensor(one, 1, {width}), tensor(one, 2, {5, 1}), y});
     CHECK(rig.holds_only(y, static_cast<T>(1 / static_cast<float>(width))));
     const std::size_t depth = width % 19 + 1;
-    run<FusedSoftmaxGrad<T>>(rig.stream, {tensor(one, 0, {5, width}), tensor(one, 1, {5, depth}),
-                                          tensor(one, 2, {width, depth}), y});
-    CHECK(rig.holds_only(y, static_cast<T>(static_cast<float>(depth) * (1 - static_cast<float>(width)))));
+    for (const std::size_t rows : {std::size_t{5}, width % 4 + 1}) {
+      const auto out = tensor(one, 3, {rows, width});
+      run<FusedSoftmaxGrad<T>>(rig.stream, {tensor(one, 0, {rows, width}), tensor(one, 1, {rows, depth}),
+                                            tensor(one, 2, {width, depth}), out});
+      CHECK(rig.holds_only(out, static_cast<T>(static_cast<float>(depth) * (1 - static_cast<float>(width)))));
+    }
   };
   std::vector<std::size_t> widths(70);
   std::iota(widths.begin(), widths.end(), std::size_t{1});

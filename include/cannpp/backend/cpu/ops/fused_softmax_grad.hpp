@@ -27,8 +27,12 @@ class Kernel<FusedSoftmaxGrad<T>, Cpu>
     this->split = cpu::Job::split(heads * problem.blocks_per_head(), block_nanoseconds, threads, granule);
     this->workspace_bytes = this->split.lanes * problem.scratch_floats() * sizeof(float);
     this->body.solve =
-        cpu::detail::with_target<T>(context.backend.instruction_set(),
-                                    []<class Target>(Target) { return Target::template softmax_grad<T>; });
+        cpu::detail::with_target<T>(context.backend.instruction_set(), [&]<class Target>(Target) {
+          if (problem.queries > cpu::detail::group || problem.depth == 0)
+            return Target::template softmax_grad<T>;
+          if (problem.queries == 1) return Target::template few_rows_softmax_grad<T, 1>;
+          return Target::template few_rows_softmax_grad<T, cpu::detail::group>;
+        });
   }
 
  private:

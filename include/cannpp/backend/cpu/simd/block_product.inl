@@ -70,6 +70,37 @@ class BlockProduct {
     }
   }
 
+  /// All of g for a head of at most `Rows` rows, straight from its values. D is not 0.
+  template <std::size_t Rows>
+  HWY_INLINE void multiply_few(const T* grad_output, std::size_t rows, const T* values, float* g) {
+    values_ = values;  // So that they are not packed.
+    take(grad_output, rows, values);
+    const std::size_t words = operands_.words;
+    const float* const all_left = operands_.left;
+    Vector sums[Rows];
+    CANNPP_UNROLL
+    for (Vector& sum : sums) sum = splat(0);
+    operands_.for_each_square(
+        values, [&](std::size_t key, std::size_t word, const Vector(&square)[lanes]) CANNPP_LAMBDA {
+          const float* const left = all_left + PackedOperands<T>::left_place(word);
+          CANNPP_UNROLL
+          for (std::size_t k = 0; k < lanes; ++k) {
+            if (k > 0 && HWY_UNLIKELY(word + k == words)) break;
+            CANNPP_UNROLL
+            for (std::size_t r = 0; r < Rows; ++r)
+              add_product(splat(left[r * block_words + k]), square[k], sums[r]);
+          }
+          if (word + lanes < words && (word + lanes) % block_words != 0) return;
+          CANNPP_UNROLL
+          for (std::size_t r = 0; r < Rows; ++r) {
+            float* const to = g + place(r, key);
+            store(word < block_words ? sums[r] : hn::Add(load(to), sums[r]), to);
+            sums[r] = splat(0);
+          }
+        });
+    if (HWY_UNLIKELY(flushes())) add_flushed_terms(g, 0, problem_.keys);
+  }
+
   /// Whether the tiles lack terms, which `add_flushed_terms` supplies.
   [[nodiscard]] HWY_INLINE bool flushes() const { return paired && operands_.has_subnormal(); }
 

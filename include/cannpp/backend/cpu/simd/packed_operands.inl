@@ -56,6 +56,11 @@ class PackedOperands {
         right{scratch + Problem::block_rows * problem.padded_depth()},
         problem_{problem} {}
 
+  /// Where in `left` the first row has that word.
+  static constexpr std::size_t left_place(std::size_t word) {
+    return word / block_words * block_words * Problem::block_rows + word % block_words;
+  }
+
   /// Where in `right` the vector that starts at `key` has its first word.
   [[nodiscard]] HWY_INLINE std::size_t first_word(std::size_t key) const {
     return (key - key % strip_keys) * words + key % strip_keys;
@@ -72,7 +77,7 @@ class PackedOperands {
     for (std::size_t word = 0, d = 0; d < depth; word += lanes, d += lanes * per_word) {
       Vector rows[block_rows];
       smallest.load_rows(rows, count, grad_output + d, stride, depth - d, block_rows * stride);
-      float* const to = left + word / block_words * block_words * block_rows + word % block_words;
+      float* const to = left + left_place(word);
       CANNPP_UNROLL
       for (std::size_t r = 0; r < block_rows; ++r) store(rows[r], to + r * block_words);
     }
@@ -80,20 +85,30 @@ class PackedOperands {
   }
 
   HWY_NOINLINE void pack_right(const T* values) {
+    float* to = nullptr;
+    for_each_square(values,
+                    [&](std::size_t key, std::size_t word, const Vector(&square)[lanes]) CANNPP_LAMBDA {
+                      if (word == 0) to = right + first_word(key);
+                      // Words past the last land in strips that are yet to be written.
+                      CANNPP_UNROLL
+                      for (const Vector& column : square) store(column, std::exchange(to, to + strip_keys));
+                    });
+  }
+
+  /// Calls `visit(key, word, square)` for a head's values, where `square[k]` has word `word + k` of the keys
+  /// from `key` on. All words of those keys come before the next ones.
+  HWY_INLINE void for_each_square(const T* values, const auto& visit) {
     const std::size_t stride = problem_.row_strides[2];
     const std::size_t keys = problem_.keys;
     const std::size_t depth = problem_.depth;
     Smallest smallest;
     for (std::size_t key = 0; key < keys; key += lanes) {
-      float* to = right + first_word(key);
       for (std::size_t d = 0; d < depth; d += lanes * per_word) {
         Vector square[lanes];
         smallest.load_rows(square, keys - key, values + key * stride + d, stride, depth - d,
                            2 * max_lanes * stride);
         transpose(square);
-        // Words past the last land in strips that are yet to be written.
-        CANNPP_UNROLL
-        for (const Vector& word : square) store(word, std::exchange(to, to + strip_keys));
+        visit(key, d / per_word, square);
       }
     }
     tiny_right_ = smallest.is_subnormal();

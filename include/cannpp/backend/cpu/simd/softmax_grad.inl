@@ -4,6 +4,9 @@
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
+/// So many terms of Σ probs·g are summed in plain fp32.
+inline constexpr std::size_t stretch_keys = 16 / strip_vectors * strip_keys;
+
 /// Up to `block_rows` rows of one head, which wait to be written.
 template <class T>
 struct PendingBlock {
@@ -115,7 +118,6 @@ class GradientPipeline {
 
   /// Multiplies the block that starts at `row` of the head `at`, and writes the block before it.
   HWY_NOINLINE void advance(const Walk<4>::Offsets& at, std::size_t row) {
-    constexpr std::size_t stretch = 16 / strip_vectors * strip_keys;  // Is summed in plain fp32.
     const auto& strides = problem_.row_strides;
     const std::size_t rows = std::min(block_rows, problem_.queries - row);
     product_.take(problem_.grad_output + at[1] + row * strides[1], rows, problem_.values + at[2]);
@@ -124,9 +126,9 @@ class GradientPipeline {
     Writer writer{problem_, pending_};
     CANNPP_UNROLL
     for (std::size_t k = 0; k < groups; ++k) totals_[k] = lost_[k] = splat(0);
-    for (std::size_t key = 0; key < problem_.keys; key += stretch) {
+    for (std::size_t key = 0; key < problem_.keys; key += stretch_keys) {
       Vector sums[groups][group];
-      multiply(key, std::min(key + stretch, problem_.keys), probs, rows, sums, writer);
+      multiply(key, std::min(key + stretch_keys, problem_.keys), probs, rows, sums, writer);
       CANNPP_UNROLL
       for (std::size_t k = 0; k < groups; ++k)
         add_compensated(fold<Reduction::sum>(sums[k]), totals_[k], lost_[k]);

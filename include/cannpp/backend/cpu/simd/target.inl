@@ -20,6 +20,7 @@ HWY_BEFORE_NAMESPACE();
 #include <cannpp/backend/cpu/simd/packed_operands.inl>
 #include <cannpp/backend/cpu/simd/block_product.inl>
 #include <cannpp/backend/cpu/simd/softmax_grad.inl>
+#include <cannpp/backend/cpu/simd/softmax_grad_few.inl>
 // clang-format on
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
@@ -40,6 +41,9 @@ struct Target {
 
   template <class T>
   static constexpr auto softmax_grad = &softmax_grad_blocks<T>;
+
+  template <class T, std::size_t Rows>
+  static constexpr auto few_rows_softmax_grad = &softmax_grad_few_rows<T, Rows>;
 };
 
 }  // namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE
