@@ -92,11 +92,11 @@ void transfers(const Device<Cpu>& device) {
       stream.synchronize();
     };
     // So that the compiler neither drops a call to the C library nor writes its own loop for it.
-    float* volatile const target = to.data();
-    const volatile std::size_t size = bytes;
+    auto* volatile const copy_bytes = &::memcpy;
+    auto* volatile const set_bytes = &::memset;
     const auto times = best_times(
-        20'000, [&] { stream.copy(from, to); }, [&] { std::memcpy(target, from.data(), size); }, fill,
-        [&] { std::memset(target, 1, size); });
+        20'000, [&] { stream.copy(from, to); }, [&] { copy_bytes(to.data(), from.data(), bytes); }, fill,
+        [&] { set_bytes(to.data(), 1, bytes); });
     fmt::print("| {} | {:.0f} | {:.0f} | {:.0f} | {:.0f} |\n", bytes, rate(times[0]), rate(times[1]),
                rate(times[2]), rate(times[3]));
   }
