@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 #include <thread>
@@ -113,19 +114,29 @@ void set_up(int device_id) {
   }
 }
 
+/// About as long, with nothing shared. It shows how much of a second core the machine really gives.
+void use_the_heap(int /*device_id*/) {
+  for (int round = 0; round < 3'000'000; ++round) {
+    void* volatile const block = std::malloc(256);
+    std::free(block);
+  }
+}
+
 void thread_scaling() {
   heading("Two threads that set up and plan", "throughput over one thread's");
-  const auto on_devices = [](const std::vector<int>& ids) {
-    return [ids] {
+  const auto on_devices = [](void (*work)(int), const std::vector<int>& ids) {
+    return [work, ids] {
       std::vector<std::jthread> threads;
       threads.reserve(ids.size());
-      for (const int id : ids) threads.emplace_back(set_up, id);
+      for (const int id : ids) threads.emplace_back(work, id);
     };
   };
-  const auto [alone, apart, shared] =
-      best_times(200'000, on_devices({0}), on_devices({0, 1}), on_devices({0, 0}));
+  const auto [alone, apart, shared, heap_alone, heap_apart] =
+      best_times(200'000, on_devices(set_up, {0}), on_devices(set_up, {0, 1}), on_devices(set_up, {0, 0}),
+                 on_devices(use_the_heap, {0}), on_devices(use_the_heap, {0, 0}));
   row("a device each", 2 * alone / apart);
   row("one shared device", 2 * alone / shared);
+  row("for comparison, `malloc` and `free` alone", 2 * heap_alone / heap_apart);
 }
 
 void size_scaling(const Device<Cpu>& device) {
