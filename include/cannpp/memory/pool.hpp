@@ -110,7 +110,7 @@ class Pool {
   }
 
   /// A new native block, or null if there is no room even with the cache emptied.
-  [[gnu::cold]] BlockPtr grow(std::size_t bytes) {
+  BlockPtr grow(std::size_t bytes) {
     const std::size_t size = block_size(bytes);
     const std::lock_guard growing{grow_mutex_};
     if (cache_is_bloated(size)) trim();
@@ -133,7 +133,7 @@ class Pool {
   }
 
   /// Frees every cached block, and returns their bytes.
-  [[gnu::cold]] std::size_t trim() noexcept {
+  std::size_t trim() noexcept {
     std::size_t freed = 0;
     for (Shard& shard : shards_) {
       std::unique_lock lock{shard.mutex};

@@ -22,7 +22,7 @@ constexpr std::string_view format_as(InstructionSet set) noexcept {
 }
 
 /// What this machine can run, best first.
-[[gnu::cold]] inline std::vector<InstructionSet> supported_instruction_sets() {
+inline std::vector<InstructionSet> supported_instruction_sets() {
 #if defined(__x86_64__)
   __builtin_cpu_init();  // A static object may get here before the C runtime has looked.
   const bool avx2 =
@@ -44,7 +44,7 @@ constexpr std::string_view format_as(InstructionSet set) noexcept {
 }
 
 /// The best one, unless CANNPP_CPU_ISA names another.
-[[gnu::cold]] inline InstructionSet configured_instruction_set() {
+inline InstructionSet configured_instruction_set() {
   const std::vector<InstructionSet> supported = supported_instruction_sets();
   const std::string_view text = detail::environment("CANNPP_CPU_ISA");
   if (text.empty()) return supported.front();

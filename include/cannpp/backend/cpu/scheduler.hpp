@@ -20,7 +20,7 @@ namespace cannpp::inline CANNPP_ABI::cpu::detail {
 class Scheduler {
  public:
   /// Reads the environment when the first device opens. The threads end when the last one closes.
-  [[gnu::cold]] static std::shared_ptr<Scheduler> shared() {
+  static std::shared_ptr<Scheduler> shared() {
     auto& [mutex, current] = cannpp::detail::ProcessLocal<Registry>::get().value;
     const std::lock_guard lock{mutex};
     std::shared_ptr<Scheduler> scheduler = current.lock();

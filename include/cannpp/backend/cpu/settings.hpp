@@ -53,8 +53,7 @@ inline std::string_view environment(const char* variable) noexcept {
   return trimmed(value != nullptr ? value : "");
 }
 
-[[gnu::cold]] inline std::optional<std::size_t> count_from_environment(const char* variable,
-                                                                       std::size_t most) {
+inline std::optional<std::size_t> count_from_environment(const char* variable, std::size_t most) {
   const std::string_view text = environment(variable);
   if (text.empty()) return std::nullopt;
   const std::size_t count = parse_count(text).value_or(0);
@@ -64,7 +63,7 @@ inline std::string_view environment(const char* variable) noexcept {
 }
 
 /// The start of a small file; empty if there is none.
-[[gnu::cold]] inline std::string read_file(const std::string& path) {
+inline std::string read_file(const std::string& path) {
   std::string text(4096, '\0');
   std::FILE* file = std::fopen(path.c_str(), "re");
   if (file == nullptr) return {};
@@ -74,7 +73,7 @@ inline std::string_view environment(const char* variable) noexcept {
 }
 
 /// One cgroup's CPU quota, rounded up, from the files of version 2 or version 1.
-[[gnu::cold]] inline std::size_t quota_of_cgroup(const std::string& folder) {
+inline std::size_t quota_of_cgroup(const std::string& folder) {
   const std::string text =
       fmt::format("{}{} {}", read_file(folder + "/cpu.max"), read_file(folder + "/cpu.cfs_quota_us"),
                   read_file(folder + "/cpu.cfs_period_us"));
@@ -84,16 +83,16 @@ inline std::string_view environment(const char* variable) noexcept {
   return quota > 0 && period > 0 ? cannpp::detail::divide_up(quota, period) : SIZE_MAX;
 }
 
-[[gnu::cold]] inline std::size_t memory_of_cgroup(const std::string& folder) {
+inline std::size_t memory_of_cgroup(const std::string& folder) {
   return parse_count(read_file(folder + "/memory.max") + read_file(folder + "/memory.limit_in_bytes"))
       .value_or(SIZE_MAX);
 }
 
 /// The least that `limit_of` finds in this process's cgroups and their ancestors, in the file system under
 /// `root`.
-[[gnu::cold]] inline std::size_t tightest_cgroup(std::string_view controller,
-                                                 std::size_t (*limit_of)(const std::string& folder),
-                                                 std::string_view root = "") {
+inline std::size_t tightest_cgroup(std::string_view controller,
+                                   std::size_t (*limit_of)(const std::string& folder),
+                                   std::string_view root = "") {
   std::size_t least = SIZE_MAX;
   const std::string memberships = read_file(fmt::format("{}/proc/self/cgroup", root));
   for (std::string_view lines = memberships; !lines.empty();) {
@@ -138,7 +137,7 @@ struct Machine {
   std::size_t memory_bytes;
   std::size_t cache_bytes;  ///< The last level.
 
-  [[gnu::cold]] static Machine detect() {
+  static Machine detect() {
     const std::size_t cpus = std::min(
         {detail::affinity_cpus(), detail::tightest_cgroup("cpu", detail::quota_of_cgroup), max_threads});
     const std::size_t installed = cannpp::detail::physical_memory_bytes();

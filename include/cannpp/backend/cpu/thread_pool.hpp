@@ -71,7 +71,7 @@ class ThreadPool {
     ~Source() = default;
   };
 
-  [[gnu::cold]] explicit ThreadPool(const Machine& machine) : threads_{machine.threads}, cpus_{machine.cpus} {
+  explicit ThreadPool(const Machine& machine) : threads_{machine.threads}, cpus_{machine.cpus} {
     ::sem_init(&wake_ups_, 0, 0);
     try {
       for (std::size_t index = 0; index < threads_; ++index)

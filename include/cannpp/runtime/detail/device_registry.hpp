@@ -40,7 +40,7 @@ class DeviceShares {
 template <Backend B>
 class DeviceRegistry {
  public:
-  [[gnu::cold]] static DevicePtr<B> open(int id) {
+  static DevicePtr<B> open(int id) {
     auto& local = ProcessLocal<DeviceRegistry>::get();
     DeviceRegistry& registry = local.value;
     const std::lock_guard lock{registry.mutex_};
@@ -78,7 +78,7 @@ class DeviceRegistry {
   };
 
   /// Never waits. While a borrowed stream is still at work the state stays, for the next Device to take up.
-  [[gnu::cold]] void close(Slot& slot) noexcept {
+  void close(Slot& slot) noexcept {
     DeviceState<B>& device = *slot.state;
     if (device.inherited()) return;
     device.clean_up("~Device", [&] { device.streams.for_each([](auto& stream) { stream.poll(); }); });

@@ -31,7 +31,7 @@ class DeviceState {
   using StreamEntry = typename StreamTable<B>::Entry;
 
   /// `inherited` turns true in a forked child.
-  [[gnu::cold]] DeviceState(int device_id, const bool& inherited)
+  DeviceState(int device_id, const bool& inherited)
       : id{device_id},
         backend{device_id},
         properties{bound([&] { return backend.properties(); })},
@@ -42,7 +42,7 @@ class DeviceState {
         inherited_{inherited} {}
 
   /// Only once no work is queued.
-  [[gnu::cold]] ~DeviceState() {
+  ~DeviceState() {
     clean_up("~Device", [&] {
       streams.for_each([](StreamEntry& stream) { stream.retire(); });
       trim();
