@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -33,21 +34,26 @@ void single_calls(const Device<Cpu>& device) {
   const auto x = arena.view<float>(tiny.x);
   const auto y = arena.view<float>(tiny.y);
 
-  nanosecond_row("softmax [1,64]: `run`, `synchronize`", [&] {
+  const auto executor = get_workspace_size<SoftmaxOp>(stream, {.x = x, .y = y}).executor;
+  const auto both_phases = [&] {
     run<SoftmaxOp>(stream, {.x = x, .y = y});
     stream.synchronize();
-  });
-  nanosecond_row("softmax [1,64]: `execute`, `synchronize`",
-                 [&, executor = get_workspace_size<SoftmaxOp>(stream, {.x = x, .y = y}).executor] {
-                   executor.execute(stream);
-                   stream.synchronize();
-                 });
+  };
+  const auto second_phase = [&] {
+    executor.execute(stream);
+    stream.synchronize();
+  };
+  Contenders calls{{"`run`, `synchronize`", both_phases}, {"`execute`, `synchronize`", second_phase}};
 #ifdef CANNPP_BENCHMARK_PEERS
-  Contenders peers;
   set_peer_threads(1);
-  add_peers(tiny, peers);
-  for (const Contender& peer : peers) nanosecond_row(fmt::format("softmax [1,64]: {}", peer.name), peer.run);
+  add_peers(tiny, calls);
 #endif
+  std::vector<double> best(calls.size(), std::numeric_limits<double>::infinity());
+  for (std::size_t turn = 0; turn < 20 * calls.size(); ++turn) {
+    const std::size_t k = turn % calls.size();
+    best[k] = std::min(best[k], median_time(calls[k].run, 10'000));
+  }
+  for (std::size_t k = 0; k < calls.size(); ++k) row("softmax [1,64]: " + calls[k].name, 1e3 * best[k]);
 
   nanosecond_row("buffer from a warm pool, and back",
                  [&] { const DeviceBuffer<float, Cpu> buffer{device, 1 << 20}; });
