@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cannpp/memory/timeline.hpp>
 #include <cannpp/observe/checker/byte_set.hpp>
 
 #include <cstdint>
@@ -25,8 +26,7 @@ struct Borrowed {
 
   /// Whether an equal address under `later` is certain to be the same memory.
   [[nodiscard]] bool lasts_until(const std::optional<Borrowed>& later) const noexcept {
-    return !views.expired() ||
-           (later && !owner.owner_before(later->owner) && !later->owner.owner_before(owner));
+    return !views.expired() || (later && same_owner(owner, later->owner));
   }
 };
 
