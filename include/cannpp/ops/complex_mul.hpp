@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cannpp/core/at_run_time.hpp>
 #include <cannpp/core/backend.hpp>
 #include <cannpp/ops/checks.hpp>
 #include <cannpp/runtime/operand.hpp>
@@ -27,7 +28,7 @@ struct ComplexMul<float> {
   struct Args {
     TensorView<const float, B> ur, ui, vr, vi;
     TensorView<float, B> wr, wi;
-    bool conjugate_v = false;
+    bool conjugate_v = detail::at_run_time(false);
   };
 
   template <Backend B>
@@ -61,7 +62,7 @@ struct ComplexMul<std::complex<float>> {
   struct Args {
     TensorView<const std::complex<float>, B> u, v;
     TensorView<std::complex<float>, B> w;
-    bool conjugate_v = false;
+    bool conjugate_v = detail::at_run_time(false);
   };
 
   template <Backend B>

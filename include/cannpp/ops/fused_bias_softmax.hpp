@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cannpp/core/at_run_time.hpp>
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/element.hpp>
 #include <cannpp/core/masked_rows.hpp>
@@ -22,10 +23,10 @@ struct FusedBiasSoftmax {
   template <Backend B>
   struct Args {
     TensorView<const T, B> x;
-    std::optional<TensorView<const T, B>> bias1 = std::nullopt;
-    std::optional<TensorView<const T, B>> bias2 = std::nullopt;
+    std::optional<TensorView<const T, B>> bias1 = detail::at_run_time(std::nullopt);
+    std::optional<TensorView<const T, B>> bias2 = detail::at_run_time(std::nullopt);
     TensorView<T, B> y;
-    MaskedRows masked_rows = MaskedRows::nan;
+    MaskedRows masked_rows = detail::at_run_time(MaskedRows::nan);
   };
 
   template <Backend B>
