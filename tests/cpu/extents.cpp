@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <numeric>
+#include <set>
 
 namespace cannpp::test {
 namespace {
@@ -80,6 +81,25 @@ TEST_CASE("no kernel touches a byte before or after its tensors", "[extents]") {
     run<ComplexMul<float>>(rig.stream, {p[0], p[1], p[2], p[3], p[0], p[1]});
     run<ComplexMulGrad<float>>(rig.stream, {p[0], p[1], p[2], p[3], p[2], p[3], p[0], p[1], p[2], p[3]});
     CHECK(rig.holds_only(p[3], 2));
+  }
+}
+
+TEST_CASE("large buffers start at different cache sets, and all go back to the heap", "[extents]") {
+  const Rig<Cpu> rig;
+  for (const std::size_t bytes : {std::size_t{1} << 17, std::size_t{1} << 21}) {
+    std::vector<DeviceBuffer<std::byte, Cpu>> buffers;
+    std::set<std::uintptr_t> places;
+    for (int count = 0; count < 16; ++count) {
+      auto& buffer = buffers.emplace_back(rig.device, bytes);
+      rig.stream.fill(buffer, std::byte{1});
+      const auto address = reinterpret_cast<std::uintptr_t>(buffer.native());
+      CHECK(address % allocation_alignment == 0);
+      places.insert(address % 4096);
+    }
+    CHECK(places.size() == (detail::asan::present() ? 1 : buffers.size()));
+    rig.stream.synchronize();
+    buffers.clear();
+    CHECK(rig.device.trim_memory() == 16 * bytes);
   }
 }
 

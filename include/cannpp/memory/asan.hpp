@@ -18,10 +18,12 @@ extern "C" {
 
 namespace cannpp::inline CANNPP_ABI::detail::asan {
 
+inline bool present() noexcept { return __asan_poison_memory_region != nullptr; }
+
 /// Whether AddressSanitizer's heap made this allocation. A device address, or memory that a driver has
 /// mapped, may have no shadow to poison.
 inline bool watches(const void* allocation) noexcept {
-  return __asan_poison_memory_region != nullptr && __sanitizer_get_ownership(allocation) != 0;
+  return present() && __sanitizer_get_ownership(allocation) != 0;
 }
 
 /// From now on only the first `usable` of a watched allocation's `bytes` may be touched.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cannpp/backend/cpu/heap.hpp>
 #include <cannpp/backend/cpu/instruction_set.hpp>
 #include <cannpp/backend/cpu/job.hpp>
 #include <cannpp/backend/cpu/queue.hpp>
@@ -8,13 +9,10 @@
 #include <cannpp/core/backend.hpp>
 #include <cannpp/core/error.hpp>
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <cwchar>
 #include <memory>
@@ -82,17 +80,11 @@ class Cpu {
   struct Binding {};
   static Binding bind() noexcept { return {}; }
 
-  void* allocate(MemorySpace /*space*/, std::size_t bytes) const noexcept {
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    if (bytes > machine().memory_bytes) return nullptr;
-    const bool huge = bytes >= huge_page;
-    void* data = nullptr;
-    if (::posix_memalign(&data, huge ? huge_page : allocation_alignment, bytes) != 0) return nullptr;
-    if (huge) ::madvise(data, bytes, MADV_HUGEPAGE);
-    return data;
+  void* allocate(MemorySpace /*space*/, std::size_t bytes) noexcept {
+    return bytes <= machine().memory_bytes ? heap_.allocate(bytes) : nullptr;
   }
 
-  static void free(MemorySpace /*space*/, void* data) noexcept { std::free(data); }
+  static void free(MemorySpace /*space*/, void* data) noexcept { cpu::detail::Heap::free(data); }
 
   NativeStream create_stream() {
     cpu::Queue& queue = scheduler_->open_queue();
@@ -187,6 +179,7 @@ class Cpu {
   }
 
   int id_;
+  cpu::detail::Heap heap_;
   NativeStream default_stream_ = nullptr;
   cpu::InstructionSet instruction_set_ = cpu::configured_instruction_set();
   std::shared_ptr<cpu::detail::Scheduler> scheduler_ = cpu::detail::Scheduler::shared();
