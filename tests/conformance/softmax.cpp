@@ -2,7 +2,9 @@
 
 #include "suite.hpp"
 
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 namespace cannpp::test {
 namespace {
@@ -73,7 +75,9 @@ TEMPLATE_LIST_TEST_CASE("a bad or fully masked row affects no other", "[softmax]
     x[2 * width] = infinity;
     std::fill_n(&x[3 * width], width, -infinity);
     x[3 * width + width / 2] = not_a_number;
-    const SoftmaxCase<T> test_case{.x = tensor_of<T>({5, width}, x), .masked_rows = masked_rows};
+    SoftmaxCase<T> test_case{.x = tensor_of<T>({5, width}, x), .masked_rows = masked_rows};
+    // Rounding must not carry out of a NaN whose every bit is set.
+    if constexpr (sizeof(T) == 2) test_case.x.values[2 * width - 1] = std::bit_cast<T>(std::uint16_t{0xFFFF});
     const auto y = test_case.compute(rig.stream);
 
     CHECK(test_case.judge(y) == Verdict{});

@@ -2,7 +2,9 @@
 
 #include "suite.hpp"
 
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <numeric>
 #include <utility>
 
@@ -92,6 +94,54 @@ TEMPLATE_LIST_TEST_CASE("the bits of the gradient's rows do not depend on how ma
     check(gradient_case<float16>(random, {}, 9, keys, depth));
     check(gradient_case<bfloat16>(random, {}, 9, keys, depth));
   }
+}
+
+TEMPLATE_LIST_TEST_CASE("the bits of a single query do not depend on the other heads", "[softmax_grad]",
+                        Backends) {
+  if (!Traits<TestType>::exact) SKIP("the vendor's kernel chooses the rounding");
+  const OperatorRig<TestType> rig;
+  Random random{15};
+  const auto check = [&]<class T>(GradientCase<T> test_case) {
+    auto expected = test_case.compute(rig.stream);
+    CHECK(test_case.judge(expected) == Verdict{});
+    for (const int heads : {7, 6, 5, 1}) {
+      for (HostTensor<T>* tensor : {&test_case.probs, &test_case.grad_output, &test_case.values}) {
+        tensor->shape[0] = heads;
+        tensor->values.resize(Layout{tensor->shape}.size());
+      }
+      expected.resize(test_case.probs.values.size());
+      test_case.in_place = heads % 2 == 1;
+      CHECK(same_bits(test_case.compute(rig.stream), expected));
+    }
+  };
+  for (const auto& [keys, depth] : {std::pair{4U, 16U}, {300U, 70U}}) {
+    check(gradient_case<float>(random, {8}, 1, keys, depth));
+    check(gradient_case<bfloat16>(random, {8}, 1, keys, depth));
+  }
+}
+
+TEMPLATE_LIST_TEST_CASE("the gradient rounds to the nearest bfloat16, and ties to even", "[softmax_grad]",
+                        Backends) {
+  if (!Traits<TestType>::exact) SKIP("the vendor's kernel chooses the rounding");
+  const OperatorRig<TestType> rig;
+  // Each value has its opposite, and fp32 holds every sum. So the mean is 0, and out is probs·values.
+  constexpr std::size_t keys = 246;
+  const std::size_t queries = GENERATE(3U, 128U);
+  std::vector<float> values, probs;
+  std::vector<bfloat16> expected;
+  for (float value = 128; values.size() < keys; ++value) values.insert(values.end(), {value, -value});
+  for (std::size_t query = 0; query < queries; ++query) {
+    probs.insert(probs.end(), keys, static_cast<float>(255 - query) * 0x1p-16F);
+    for (const float value : values) expected.emplace_back(probs.back() * value);
+  }
+  GradientCase<bfloat16> test_case{tensor_of<bfloat16>({queries, keys}, probs),
+                                   tensor_of<bfloat16>({queries, 1}, std::vector<float>(queries, 1)),
+                                   tensor_of<bfloat16>({keys, 1}, values)};
+  CHECK(same_bits(test_case.compute(rig.stream), expected));
+
+  // Rounding must not carry out of a NaN whose every bit is set.
+  test_case.values.values[0] = std::bit_cast<bfloat16>(std::uint16_t{0xFFFF});
+  CHECK(std::ranges::all_of(test_case.compute(rig.stream), [](float value) { return std::isnan(value); }));
 }
 
 TEMPLATE_LIST_TEST_CASE("the gradient agrees with finite differences", "[softmax_grad]", Backends) {

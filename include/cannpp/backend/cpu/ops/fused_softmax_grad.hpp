@@ -22,8 +22,9 @@ class Kernel<FusedSoftmaxGrad<T>, Cpu>
     const std::size_t heads = args.out.size() / (problem.queries * problem.keys);
     const double block_nanoseconds = static_cast<double>(Problem::block_rows * problem.padded_keys()) *
                                      (0.06 + 0.008 * static_cast<double>(problem.depth));
-    // With heads to spare, no two threads need to transpose the same one.
-    const std::size_t granule = heads >= 8 * threads ? problem.blocks_per_head() : 1;
+    // With heads to spare, no two threads need to transpose the same one, and single queries fill groups.
+    const std::size_t together = problem.queries == 1 ? cpu::detail::group : problem.blocks_per_head();
+    const std::size_t granule = heads >= 8 * threads ? together : 1;
     this->split = cpu::Job::split(heads * problem.blocks_per_head(), block_nanoseconds, threads, granule);
     this->workspace_bytes = this->split.lanes * problem.scratch_floats() * sizeof(float);
     this->body.solve =

@@ -14,7 +14,7 @@ class BlockProduct {
   }
 
   /// The sums of a tile take at most three quarters of the registers.
-  static constexpr std::size_t tile_rows = HWY_ARCH_X86 && lanes < 16 ? 4 : 8;
+  static constexpr std::size_t tile_rows = registers / 4;
 
   /// `scratch` has `problem.operand_floats()`.
   HWY_INLINE BlockProduct(const Problem& problem, float* scratch)
@@ -26,10 +26,11 @@ class BlockProduct {
     return std::clamp<std::size_t>(tiles * operands_.words / calls, 1, block_words);
   }
 
-  /// Starts a block.
+  /// Starts a block, of which the first `Rows` rows will be multiplied.
+  template <std::size_t Rows = block_rows>
   HWY_INLINE void take(const T* grad_output, std::size_t rows, const T* values) {
     if (std::exchange(values_, values) != values) operands_.pack_right(values);
-    operands_.pack_left(grad_output, rows);
+    operands_.template pack_left<Rows>(grad_output, rows);
     grad_output_ = grad_output;
     rows_ = rows;
   }
@@ -70,11 +71,16 @@ class BlockProduct {
     }
   }
 
+  template <std::size_t Rows, std::size_t Vectors>
+  HWY_INLINE void multiply(std::size_t row, std::size_t key, float* g, Vector (&sums)[Rows][Vectors]) const {
+    multiply(row, key, g, sums, block_words, [] {});
+  }
+
   /// All of g for a head of at most `Rows` rows, straight from its values. D is not 0.
   template <std::size_t Rows>
   HWY_INLINE void multiply_few(const T* grad_output, std::size_t rows, const T* values, float* g) {
     values_ = values;  // So that they are not packed.
-    take(grad_output, rows, values);
+    take<Rows>(grad_output, rows, values);
     const std::size_t words = operands_.words;
     const float* const all_left = operands_.left;
     Vector sums[Rows];

@@ -69,17 +69,17 @@ class PackedOperands {
   /// Whether they have an element that the paired product would read as 0.
   [[nodiscard]] HWY_INLINE bool has_subnormal() const { return tiny_left_ || tiny_right_; }
 
+  template <std::size_t Rows>
   HWY_INLINE void pack_left(const T* grad_output, std::size_t count) {
-    constexpr std::size_t block_rows = Problem::block_rows;
     const std::size_t stride = problem_.row_strides[1];
     const std::size_t depth = problem_.depth;
     Smallest smallest;
     for (std::size_t word = 0, d = 0; d < depth; word += lanes, d += lanes * per_word) {
-      Vector rows[block_rows];
-      smallest.load_rows(rows, count, grad_output + d, stride, depth - d, block_rows * stride);
+      Vector rows[Rows];
+      smallest.load_rows(rows, count, grad_output + d, stride, depth - d, Problem::block_rows * stride);
       float* const to = left + left_place(word);
       CANNPP_UNROLL
-      for (std::size_t r = 0; r < block_rows; ++r) store(rows[r], to + r * block_words);
+      for (std::size_t r = 0; r < Rows; ++r) store(rows[r], to + r * block_words);
     }
     tiny_left_ = smallest.is_subnormal();
   }
@@ -125,15 +125,20 @@ class PackedOperands {
     template <std::size_t Rows>
     HWY_INLINE void load_rows(Vector (&rows)[Rows], std::size_t count, const T* from, std::size_t stride,
                               std::size_t width, std::size_t ahead) {
-      CANNPP_UNROLL
-      for (Vector& row : rows) row = splat(0);
-      CANNPP_UNROLL
-      for (std::size_t r = 0; r < Rows; ++r) {
-        if (r > 0 && HWY_UNLIKELY(r == count)) break;
-        if (r > 0) from = opaque(from + stride);
-        prefetch(address_of(from, ahead));
-        rows[r] = load_words(from, width);
-      }
+      const auto load_some = [&](std::size_t present, std::size_t elements) CANNPP_LAMBDA {
+        CANNPP_UNROLL
+        for (Vector& row : rows) row = splat(0);
+        CANNPP_UNROLL
+        for (std::size_t r = 0; r < Rows; ++r) {
+          if (r > 0 && HWY_UNLIKELY(r == present)) break;
+          if (r > 0) from = opaque(from + stride);
+          prefetch(address_of(from, ahead));
+          rows[r] = load_words(from, elements);
+        }
+      };
+      // Without masks, each row's tests cost more than its load.
+      if (lanes < max_lanes && HWY_LIKELY(count >= Rows && width >= lanes)) return load_some(Rows, lanes);
+      load_some(count, width);
     }
 
     HWY_INLINE Vector load_words(const T* from, std::size_t count) {

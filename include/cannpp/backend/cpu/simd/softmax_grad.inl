@@ -151,6 +151,10 @@ class GradientPipeline {
   static constexpr std::size_t groups = block_rows / group;
   using Rows = std::array<const T*, block_rows>;
 
+  /// Rounding to bfloat16 would push a tile's sums out of sixteen registers, and so comes between the tiles.
+  static constexpr bool writes_within_tiles = registers > 16 || !std::same_as<T, bfloat16>;
+  static constexpr std::size_t pieces_per_tile = Product::tile_rows * strip_vectors / Writer::piece_vectors;
+
   static HWY_NOINLINE void complete(const Writer& begun) {
     for (Writer writer = begun; !writer.done();) writer.write_piece();
   }
@@ -173,7 +177,12 @@ class GradientPipeline {
       for (std::size_t top = 0; top < block_rows; top += tile_rows) {
         if (top > 0 && top >= rows) break;
         Vector tile[tile_rows][strip_vectors];
-        product_.multiply(top, key, g_, tile, interval_, [&]() CANNPP_LAMBDA { writer.write_piece(); });
+        if constexpr (writes_within_tiles) {
+          product_.multiply(top, key, g_, tile, interval_, [&]() CANNPP_LAMBDA { writer.write_piece(); });
+        } else {
+          for (std::size_t k = 0; k < pieces_per_tile; ++k) writer.write_piece();
+          product_.multiply(top, key, g_, tile);
+        }
         if (HWY_UNLIKELY(key >= summed)) continue;
         CANNPP_UNROLL
         for (std::size_t k = 0; k < tile_rows * strip_vectors; ++k) {
@@ -184,7 +193,7 @@ class GradientPipeline {
     }
     for (; key < end; key += lanes) {  // Too few for a strip.
       Vector tile[block_rows][1];
-      product_.multiply(0, key, g_, tile, Problem::depth_block, [] {});
+      product_.multiply(0, key, g_, tile);
     }
     if (HWY_UNLIKELY(product_.flushes())) product_.add_flushed_terms(g_, begin, end);
     for (key = summed; key < end; key += lanes) {

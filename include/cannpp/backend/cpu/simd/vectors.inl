@@ -11,6 +11,7 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 inline constexpr std::size_t lanes = HWY_MAX_BYTES / sizeof(float);
 static_assert(max_lanes % lanes == 0);
+inline constexpr std::size_t registers = HWY_ARCH_X86 && lanes < 16 ? 16 : 32;
 
 /// Whether two bfloat16 products can be added to a float in one instruction.
 inline constexpr bool has_bfloat16_dot = HWY_TARGET == HWY_AVX3_ZEN4;
@@ -40,9 +41,29 @@ HWY_INLINE Vector widen(hn::Vec<Stored<T>> stored) {
   }
 }
 
+/// Two vectors as bfloat16, in the place of one.
+HWY_INLINE Vector narrow_pair(Vector low, Vector high) {
+  if constexpr (has_bfloat16_dot) {
+    return hn::BitCast(Floats{}, hn::OrderedDemote2To(hn::Repartition<hwy::bfloat16_t, Floats>{}, low, high));
+  } else {
+    // To nearest, ties to even. Highway's emulation also keeps a NaN's lower half from carrying. Here that
+    // half is zero, since every NaN comes from a bfloat16 or is the default one.
+    const hn::RebindToUnsigned<Floats> words;
+    const hn::Repartition<std::uint16_t, Floats> halves;
+    const auto rounded = [&](Vector values) CANNPP_LAMBDA {
+      const auto bits = hn::BitCast(words, values);
+      const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+      return hn::BitCast(halves, hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), odd));
+    };
+    return hn::BitCast(Floats{}, hn::ConcatOdd(halves, rounded(high), rounded(low)));
+  }
+}
+
 template <class T>
 HWY_INLINE hn::Vec<Stored<T>> narrow(Vector values) {
-  if constexpr (sizeof(T) == 2) {
+  if constexpr (std::same_as<T, bfloat16> && !has_bfloat16_dot) {
+    return hn::ResizeBitCast(Stored<T>{}, narrow_pair(values, values));
+  } else if constexpr (sizeof(T) == 2) {
     return hn::BitCast(Stored<T>{}, hn::DemoteTo(HalfLanes<T>{}, values));
   } else {
     return values;
@@ -88,13 +109,10 @@ HWY_INLINE void store_past_cache(Vector values, T* to) {
 /// Stores consecutive vectors, or `count` elements of one.
 template <bool PastCache, std::size_t Vectors, class T>
 HWY_INLINE void store_all(const Vector (&values)[Vectors], T* to, std::same_as<std::size_t> auto... count) {
-  if constexpr (has_bfloat16_dot && std::same_as<T, bfloat16> && Vectors % 2 == 0) {
-    // That instruction set narrows two vectors for the price of one.
-    const hn::Repartition<hwy::bfloat16_t, Floats> halves;
+  if constexpr (std::same_as<T, bfloat16> && Vectors % 2 == 0) {
     Vector pairs[Vectors / 2];
     CANNPP_UNROLL
-    for (std::size_t k = 0; k < Vectors / 2; ++k)
-      pairs[k] = hn::BitCast(Floats{}, hn::OrderedDemote2To(halves, values[2 * k], values[2 * k + 1]));
+    for (std::size_t k = 0; k < Vectors / 2; ++k) pairs[k] = narrow_pair(values[2 * k], values[2 * k + 1]);
     store_all<PastCache>(pairs, reinterpret_cast<float*>(to));
   } else {
     CANNPP_UNROLL
