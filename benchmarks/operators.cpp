@@ -11,6 +11,7 @@
 #include <cannpp/cpu.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -19,6 +20,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -142,9 +144,10 @@ class Benchmark {
 
   [[nodiscard]] double beside_busy_core(const Trial& trial) const {
     const Contender ours = trial.ours();
-    const double before = median_time(ours.run, 10'000);
+    // The kernel avoids a core that was busy a moment ago, which would halve the speed to compare with.
+    std::this_thread::sleep_for(std::chrono::milliseconds{200});
+    const double idle = best_times(10'000, ours.run)[0];
     const double busy = busy_core_->during([&] { return mean_time(ours.run, 100'000); });
-    const double idle = std::min(before, median_time(ours.run, 10'000));
     fmt::print("{:.2f} | {:.2f} | {:.2f} |\n", idle, busy, busy / idle);
     return busy / idle;
   }
