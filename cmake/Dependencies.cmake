@@ -41,8 +41,9 @@ macro(cannpp_require package least conda_package repository tag)
       find_package(${package} ${least} CONFIG REQUIRED GLOBAL PATHS "${cannpp_prefix}" NO_DEFAULT_PATH)
     elseif(CANNPP_DOWNLOAD_DEPENDENCIES)
       message(STATUS "cannpp: fetching ${repository} ${tag}")
-      FetchContent_Declare(${package} URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz"
-                           SYSTEM ${ARGN})
+      # CMake 3.25.1 would take a SYSTEM after the URL for a second URL.
+      FetchContent_Declare(${package} SYSTEM ${ARGN}
+                           URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz")
       FetchContent_MakeAvailable(${package})
     else()
       message(FATAL_ERROR "cannpp needs ${package} ${least} or newer, and CANNPP_DOWNLOAD_DEPENDENCIES is off. "
@@ -92,6 +93,9 @@ endfunction()
 if(NOT TARGET fmt::fmt-header-only)
   set(FMT_INSTALL OFF)  # A fetched copy would install itself over the user's own.
   cannpp_require(fmt 10 fmt fmtlib/fmt 12.2.0)
+  if(NOT fmt_FOUND)  # Only the headers of a fetched copy are used.
+    set_property(DIRECTORY "${fmt_SOURCE_DIR}" PROPERTY EXCLUDE_FROM_ALL ON)
+  endif()
 endif()
 
 # Only Highway's headers are used. Its hwy/ folder has no CMakeLists.txt, so a fetched copy is not built.
