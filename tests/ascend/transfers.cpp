@@ -1,10 +1,14 @@
 // Copies and fills under the rules of each release, which the double enforces.
 #include "npu.hpp"
 
+#include <cannpp/ascend/devices.hpp>
+
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <complex>
 #include <numeric>
+#include <thread>
 
 namespace cannpp::test {
 namespace {
@@ -87,6 +91,23 @@ TEST_CASE("a copy between devices enables peer access itself") {
   npu.stream.copy_async(npu.tensor(counting(100), {100}), far.view({100}, offset));
   npu.stream.copy_async(far.view({100}, offset), back);
   CHECK(npu.download(back) == counting(100));
+}
+
+TEST_CASE("two devices that link to each other at once enable each direction once") {
+  constexpr int rounds = 1000;
+  const auto before = cann_double::calls("aclrtDeviceEnablePeerAccess");
+  for (int round = 0; round < rounds; ++round) {
+    const Device<Ascend> one{0};
+    const Device<Ascend> other{1};
+    std::atomic<int> ready{0};
+    const auto link = [&](const Device<Ascend>& from, const Device<Ascend>& to) {
+      for (++ready; ready < 2;) std::this_thread::yield();
+      enable_peer_access(from, to);
+    };
+    const std::jthread back{[&] { link(other, one); }};
+    link(one, other);
+  }
+  CHECK(cann_double::calls("aclrtDeviceEnablePeerAccess") - before == 2 * rounds);
 }
 
 }  // namespace cannpp::test

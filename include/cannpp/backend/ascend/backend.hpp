@@ -7,6 +7,7 @@
 #include <cannpp/backend/ascend/status.hpp>
 #include <cannpp/backend/ascend/transfers.hpp>
 #include <cannpp/core/backend.hpp>
+#include <cannpp/core/process_local.hpp>
 #include <cannpp/runtime/detail/peer_access.hpp>
 
 #include <acl/acl_rt.h>
@@ -220,6 +221,10 @@ class Ascend {
   [[nodiscard]] ascend::detail::CustomPackage& custom_package() noexcept { return custom_package_; }
 
  private:
+  struct Linking {
+    std::mutex mutex;
+  };
+
   static aclSysParamOpt native_option(ProcessOption option) noexcept {
     return option == ProcessOption::deterministic ? ACL_OPT_DETERMINISTIC : ACL_OPT_ENABLE_DEBUG_KERNEL;
   }
@@ -234,6 +239,8 @@ class Ascend {
 
   /// In one direction, from the current device. CANN does not say what enabling twice does.
   static void enable_access(int device, int peer) {
+    // One lock for all devices, since the peer may be linking itself to this one at the same moment.
+    const std::lock_guard lock{detail::ProcessLocal<Linking>::get().value.mutex};
     std::int32_t enabled = 0;
     ascend::check(aclrtDevicePeerAccessStatus(device, peer, &enabled), "aclrtDevicePeerAccessStatus");
     if (enabled == 0) ascend::check(aclrtDeviceEnablePeerAccess(peer, 0), "aclrtDeviceEnablePeerAccess");
