@@ -184,26 +184,58 @@ class Benchmark {
   std::mt19937 random_{1};
 };
 
+/// Enough batches that a tensor of floats has about 256 MiB.
+Shape large(std::int64_t heads, std::int64_t queries, std::int64_t keys) {
+  return {std::max<std::int64_t>(1, (1 << 26) / (heads * queries * keys)), heads, queries, keys};
+}
+
 template <Real T>
-void attention(Benchmark& benchmark) {
+void fixed_cases(Benchmark& benchmark) {
   // The first two are OpenFold's row attention in training and in fine-tuning.
-  for (const Shape& shape : {Shape{128, 8, 256, 256}, Shape{128, 8, 384, 384}, Shape{4, 8, 2048, 2048}}) {
+  for (const Shape& shape : {Shape{128, 8, 256, 256}, Shape{128, 8, 384, 384}, Shape{4, 8, 2048, 2048},
+                             large(12, 197, 197), large(3, 49, 49), Shape{1, 4, 64, 64}}) {
     benchmark.softmax<T>(shape, true);
   }
-  benchmark.softmax<T>({128, 8, 256, 256}, false);
-  for (const int depth : {32, 64}) benchmark.softmax_grad<T>({128, 8, 256, 256}, depth);
+  for (const int width : {3, 256, 1000, 4097, 16384, 50257, 1 << 24}) {
+    benchmark.softmax<T>(large(1, 1, width), false);
+  }
+  for (const int depth : {32, 64, 128}) benchmark.softmax_grad<T>({128, 8, 256, 256}, depth);
+  benchmark.softmax_grad<T>(large(8, 384, 384), 32);
+  benchmark.softmax_grad<T>(large(12, 197, 197), 64);
+  benchmark.softmax_grad<T>(large(8, 1024, 1024), 64);
+  benchmark.softmax_grad<T>(large(8, 2048, 2048), 64);
+}
+
+template <Real T>
+void drawn_cases(Benchmark& benchmark, std::mt19937& random) {
+  const auto between = [&](double least, double most) {
+    return std::lround(std::exp(std::uniform_real_distribution{std::log(least), std::log(most)}(random)));
+  };
+  const auto attention = [&] { return large(between(1, 16), between(16, 1024), between(32, 2048)); };
+  benchmark.softmax<T>(attention(), true);
+  benchmark.softmax<T>(large(1, 1, between(8, 200'000)), false);
+  const Shape shape = attention();
+  benchmark.softmax_grad<T>(shape, 8 * between(1, 16));
 }
 
 }  // namespace
 }  // namespace cannpp::benchmark
 
-int main() try {
+int main(int count, char** arguments) try {
   using namespace cannpp;
+  if (count > 2) refuse("usage: {} [seed]", arguments[0]);
   benchmark::Benchmark benchmark;
   benchmark.complex_products({1 << 25});
-  benchmark::attention<float>(benchmark);
-  benchmark::attention<float16>(benchmark);
-  benchmark::attention<bfloat16>(benchmark);
+  benchmark::fixed_cases<float>(benchmark);
+  benchmark::fixed_cases<float16>(benchmark);
+  benchmark::fixed_cases<bfloat16>(benchmark);
+
+  const std::string_view text = count > 1 ? arguments[1] : "1";
+  std::seed_seq seed(text.begin(), text.end());
+  std::mt19937 random{seed};
+  benchmark::drawn_cases<float>(benchmark, random);
+  benchmark::drawn_cases<float16>(benchmark, random);
+  benchmark::drawn_cases<bfloat16>(benchmark, random);
 } catch (const cannpp::Error& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;
