@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 
 file(STRINGS include/cannpp/core/version.hpp version REGEX "^#define CANNPP_VERSION_")
 string(REGEX MATCHALL "[0-9]+" version "${version}")

@@ -27,14 +27,14 @@ def joined(examples):
     unit = build / "examples.cpp"
     unit.write_text("\n".join([*dict.fromkeys(includes), *programs, ""]))
 
-    flags = ["-std=c++20", "-Wno-return-type", *(f"-I{source.parent}" for source in sources)]
+    flags = ["-std=c++23", "-Wno-return-type", *(f"-I{source.parent}" for source in sources)]
     for entry in examples:
-        flags += shlex.split(" ".join(re.findall(r" (?:-[DI]|-isystem )\S+", entry["command"])))
+        flags += shlex.split(" ".join(re.findall(r" (?:-[DI]|-isystem |--gcc-install-dir)\S+", entry["command"])))
     return {"directory": str(build), "file": str(unit), "arguments": ["clang++", *flags, str(unit)]}
 
 
 def lint(file):
-    result = subprocess.run(["clang-tidy-19", "-p", build / "lint", "--quiet", file], capture_output=True, text=True)
+    result = subprocess.run(["clang-tidy-22", "-p", build / "lint", "--quiet", file], capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout, result.stderr, flush=True)
     return result.returncode == 0

@@ -54,9 +54,5 @@ endfunction()
 
 # nvcc is needed only in a project that links `target`, and that project enables CUDA itself.
 function(cannpp_set_up_cuda target)
-  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.25.2)
-    target_compile_features(${target} INTERFACE "$<BUILD_INTERFACE:cuda_std_20>")
-  else()  # Debian 12's CMake does not know that nvcc has C++20.
-    target_compile_options(${target} INTERFACE "$<BUILD_INTERFACE:$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>>")
-  endif()
+  target_compile_features(${target} INTERFACE "$<BUILD_INTERFACE:cuda_std_20>")
 endfunction()

@@ -8,7 +8,8 @@ endif()
 include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
-  message(WARNING "cannpp: no nvcc was found, so the CUDA backend is tested on the emulator alone")
+  message(WARNING "cannpp: no working nvcc was found, so the CUDA backend is tested on the emulator alone. "
+                  "If nvcc refuses the default GCC, name an older one in CUDAHOSTCXX and delete the build folder.")
   return()
 endif()
 

@@ -41,9 +41,8 @@ macro(cannpp_require package least conda_package repository tag)
       find_package(${package} ${least} CONFIG REQUIRED GLOBAL PATHS "${cannpp_prefix}" NO_DEFAULT_PATH)
     elseif(CANNPP_DOWNLOAD_DEPENDENCIES)
       message(STATUS "cannpp: fetching ${repository} ${tag}")
-      # CMake 3.25.1 would take a SYSTEM after the URL for a second URL.
-      FetchContent_Declare(${package} SYSTEM ${ARGN}
-                           URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz")
+      FetchContent_Declare(${package} URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz"
+                           SYSTEM EXCLUDE_FROM_ALL ${ARGN})
       FetchContent_MakeAvailable(${package})
     else()
       message(FATAL_ERROR "cannpp needs ${package} ${least} or newer, and CANNPP_DOWNLOAD_DEPENDENCIES is off. "
@@ -52,50 +51,40 @@ macro(cannpp_require package least conda_package repository tag)
   endif()
 endmacro()
 
-# Sets `result` to the folder that holds HEADER with a line that matches MARK, or to nothing. It is for headers
-# that few programs need, so it never fails, not even without a network. It downloads only if FETCH is true.
-function(cannpp_find_optional result name)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "HEADER;MARK;FETCH;CONDA;REPOSITORY;TAG" "")
-  set(variable CANNPP_${name}_INCLUDE_DIR)
-  set(search ${variable} ${arg_HEADER} VALIDATOR cannpp_has_mark DOC "The folder that holds ${arg_HEADER}")
-  find_path(${search})
-  if(NOT ${variable} AND arg_FETCH AND CANNPP_DOWNLOAD_DEPENDENCIES)
-    cannpp_conda_prefix(prefix ${name} "${arg_CONDA}")
-    if(NOT prefix)
-      message(STATUS "cannpp: fetching ${arg_REPOSITORY} ${arg_TAG}")
-      set(archive "${PROJECT_BINARY_DIR}/_deps/${name}.tar.gz")
-      file(DOWNLOAD "https://github.com/${arg_REPOSITORY}/archive/refs/tags/${arg_TAG}.tar.gz" "${archive}"
-           TLS_VERIFY ON TIMEOUT 60 STATUS status)
-      if(status MATCHES "^0;")
-        file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${PROJECT_BINARY_DIR}/_deps/${name}")
-      endif()
-      file(GLOB prefix "${PROJECT_BINARY_DIR}/_deps/${name}/*")
-    endif()
-    find_path(${search} PATHS ${prefix} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
-  endif()
-  if(${variable})
-    set(${result} "${${variable}}" PARENT_SCOPE)
-  else()
-    set(${result} "" PARENT_SCOPE)
-    if(arg_FETCH)
-      message(STATUS "cannpp: going without <${arg_HEADER}>, which was not found")
-    endif()
+# By its header, since the CMake package of DLPack 1.3 still calls itself 0.6.
+function(cannpp_is_dlpack_1 valid folder)
+  file(STRINGS "${folder}/dlpack/dlpack.h" marked REGEX "define DLPACK_MAJOR_VERSION 1$")
+  if(NOT marked)
+    set(${valid} FALSE PARENT_SCOPE)
   endif()
 endfunction()
 
-function(cannpp_has_mark valid folder)
-  file(STRINGS "${folder}/${arg_HEADER}" marked REGEX "${arg_MARK}")
-  if(NOT marked)
-    set(${valid} FALSE PARENT_SCOPE)
+# Sets CANNPP_dlpack_INCLUDE_DIR. Few programs need DLPack, so this never fails, not even without a network.
+function(cannpp_find_dlpack)
+  set(search CANNPP_dlpack_INCLUDE_DIR dlpack/dlpack.h VALIDATOR cannpp_is_dlpack_1 DOC "Holds dlpack/dlpack.h")
+  find_path(${search})
+  if(NOT CANNPP_dlpack_INCLUDE_DIR AND CANNPP_FETCH_DLPACK AND CANNPP_DOWNLOAD_DEPENDENCIES)
+    cannpp_conda_prefix(prefix dlpack "dlpack>=1,<2")
+    if(NOT prefix)
+      message(STATUS "cannpp: fetching dmlc/dlpack v1.3")
+      set(folder "${PROJECT_BINARY_DIR}/_deps/dlpack")
+      file(DOWNLOAD https://github.com/dmlc/dlpack/archive/refs/tags/v1.3.tar.gz "${folder}.tar.gz"
+           TIMEOUT 60 STATUS status)
+      if(status MATCHES "^0;")
+        file(ARCHIVE_EXTRACT INPUT "${folder}.tar.gz" DESTINATION "${folder}")
+      endif()
+      file(GLOB prefix "${folder}/*")
+    endif()
+    find_path(${search} PATHS ${prefix} PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+  endif()
+  if(CANNPP_FETCH_DLPACK AND NOT CANNPP_dlpack_INCLUDE_DIR)
+    message(STATUS "cannpp: going without DLPack, which was not found")
   endif()
 endfunction()
 
 if(NOT TARGET fmt::fmt-header-only)
   set(FMT_INSTALL OFF)  # A fetched copy would install itself over the user's own.
   cannpp_require(fmt 10 fmt fmtlib/fmt 12.2.0)
-  if(NOT fmt_FOUND)  # Only the headers of a fetched copy are used.
-    set_property(DIRECTORY "${fmt_SOURCE_DIR}" PROPERTY EXCLUDE_FROM_ALL ON)
-  endif()
 endif()
 
 # Only Highway's headers are used. Its hwy/ folder has no CMakeLists.txt, so a fetched copy is not built.
@@ -108,11 +97,13 @@ else()
   set(CANNPP_HIGHWAY_INCLUDE_DIRS "${hwy_SOURCE_DIR}")
 endif()
 
-# By its header, since the CMake package of DLPack 1.3 still calls itself 0.6.
-cannpp_find_optional(CANNPP_DLPACK_INCLUDE_DIRS dlpack HEADER dlpack/dlpack.h MARK "define DLPACK_MAJOR_VERSION 1$"
-                     FETCH ${CANNPP_FETCH_DLPACK} CONDA "dlpack>=1,<2" REPOSITORY dmlc/dlpack TAG v1.3)
+cannpp_find_dlpack()
+set(CANNPP_DLPACK_INCLUDE_DIRS "")
+if(CANNPP_dlpack_INCLUDE_DIR)
+  set(CANNPP_DLPACK_INCLUDE_DIRS "${CANNPP_dlpack_INCLUDE_DIR}")
+endif()
 
 if(CANNPP_BUILD_TESTS)
-  cannpp_require(Catch2 3.7.1 catch2 catchorg/Catch2 v3.7.1)
+  cannpp_require(Catch2 3.16 catch2 catchorg/Catch2 v3.16.0)
   include(Catch)
 endif()

@@ -1,6 +1,15 @@
 # How the project's own programs are built. None of this reaches a project that only uses the library.
 
-set(CMAKE_CXX_STANDARD 20)
+# A build for CUDA is exempt, since nvcc accepts no GCC after 15.
+set(least_GNU 16)
+set(least_Clang 22)
+if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${least_${CMAKE_CXX_COMPILER_ID}}" AND NOT CANNPP_BUILD_CUDA)
+  message(FATAL_ERROR "cannpp's own programs need GCC ${least_GNU} or Clang ${least_Clang}, and ${CMAKE_CXX_COMPILER} is "
+                      "${CMAKE_CXX_COMPILER_VERSION}. Set CXX, or turn off CANNPP_BUILD_TESTS and CANNPP_BUILD_EXAMPLES.")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)  # The library, and all else that nvcc compiles, keeps to C++20.
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

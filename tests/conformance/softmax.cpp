@@ -71,13 +71,14 @@ TEMPLATE_LIST_TEST_CASE("a bad or fully masked row affects no other", "[softmax]
   for_each_real([&]<class T>(T) {
     std::vector<float> x(5 * width, 0);
     std::fill_n(&x[0], width, -infinity);
-    x[2 * width - 1] = not_a_number;
+    x.at(2 * width - 1) = not_a_number;
     x[2 * width] = infinity;
     std::fill_n(&x[3 * width], width, -infinity);
     x[3 * width + width / 2] = not_a_number;
     SoftmaxCase<T> test_case{.x = tensor_of<T>({5, width}, x), .masked_rows = masked_rows};
     // Rounding must not carry out of a NaN whose every bit is set.
-    if constexpr (sizeof(T) == 2) test_case.x.values[2 * width - 1] = std::bit_cast<T>(std::uint16_t{0xFFFF});
+    if constexpr (sizeof(T) == 2)
+      test_case.x.values.at(2 * width - 1) = std::bit_cast<T>(std::uint16_t{0xFFFF});
     const auto y = test_case.compute(rig.stream);
 
     CHECK(test_case.judge(y) == Verdict{});

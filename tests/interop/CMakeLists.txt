@@ -1,7 +1,3 @@
-cannpp_find_optional(mdspan_folder mdspan HEADER experimental/mdspan MARK "mdspan.hpp" FETCH ON
-                     CONDA "mdspan=0.6" REPOSITORY kokkos/mdspan TAG mdspan-0.6.0)
-target_include_directories(cpu_tests SYSTEM PRIVATE ${mdspan_folder})
-
 # A sanitizer's library cannot be loaded into a Python without it.
 if(CANNPP_DLPACK_INCLUDE_DIRS AND NOT sanitizing)
   add_library(numpy_bridge MODULE numpy_bridge.cpp)

@@ -69,7 +69,7 @@ void show_layouts(const Stream<Cpu>& stream, void* data, ElementType type) {
 template <class T>
 void show(const Stream<Cpu>& stream) {
   std::array<T, 24> values{};
-  for (int index = 0; T & value : values) value = element<T>(index++);
+  for (int index = 0; T& value : values) value = element<T>(index++);
   show_layouts(stream, values.data(), element_type<T>);
 }
 

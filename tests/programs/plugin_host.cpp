@@ -26,7 +26,7 @@ const struct CheckAtExit {
 
 const Device<Cpu> static_device{0};
 const Stream static_stream{static_device};
-DeviceBuffer<float, Cpu> static_buffer{static_device, rows* width};
+DeviceBuffer<float, Cpu> static_buffer{static_device, rows * width};
 
 }  // namespace
 

@@ -87,7 +87,8 @@ class [[nodiscard]] PinScope {
   };
 
   static AnyView<B> lend(const Device<B>& device, T* data, std::size_t count, Where where) {
-    const auto& home = detail::Internals::home(device, {name, where});
+    const CallSite site{name, where};
+    const auto& home = detail::Internals::home(device, site);
     auto memory = std::make_shared<detail::Allocation<B>>(home, MemorySpace::pinned_host, nullptr);
     memory->loan = std::make_unique<detail::Loan<B>>();
     return detail::Internals::make<AnyView<B>>(std::move(memory), const_cast<value_type*>(data),

@@ -139,8 +139,8 @@ aclnnStatus aclnnAllGetWorkspaceSize(const aclTensor* self, const aclIntArray* a
     require(described<Dims>(axes).size() == 1, invalid_argument, "the double reduces over one axis");
     require_last_axis(self, described<Dims>(axes)[0]);
     Dims dims = tensor(self).dims;
-    dims.pop_back();
-    if (keep_axes) dims.push_back(1);
+    dims.back() = 1;
+    if (!keep_axes) dims.pop_back();
     require(tensor(out).dims == dims && tensor(out).type == ACL_BOOL, invalid_argument,
             "the output has the wrong shape or type");
     const auto kernel = [](const Tensors& t) {

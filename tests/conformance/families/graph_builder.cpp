@@ -63,8 +63,8 @@ TEMPLATE_LIST_TEST_CASE("each comparison holds as it does in C++, on all 64 bits
     graph.replay(rig.stream);
     std::array<bool, 6> found{};
     rig.stream.copy(held, found);
-    CHECK(found ==
-          std::array{a < constant, a <= constant, a == constant, a != constant, a >= constant, a > constant});
+    CHECK(found == std::array{(a < constant), a <= constant, a == constant, a != constant, a >= constant,
+                              (a > constant)});
   }
 }
 

@@ -4,12 +4,12 @@
 
 #include <cannpp/cpu/pinning.hpp>
 
-#if __has_include(<dlpack/dlpack.h>) && __has_include(<experimental/mdspan>)
+#if __has_include(<dlpack/dlpack.h>)
 
 #include <cannpp/dlpack.hpp>
 #include <cannpp/mdspan.hpp>
 
-#include <experimental/mdspan>
+#include <mdspan>
 
 namespace cannpp::test::interop_samples {
 
@@ -35,7 +35,7 @@ TEST_CASE("the samples on interop do what the manual says", "[views]") {
   }
   CHECK((samples[511] == 1 && samples[512] == 1.0F / 32 && samples.back() == 1));
 
-  auto matrix = std::experimental::mdspan{samples.data(), 400, 768};
+  auto matrix = std::mdspan{samples.data(), 400, 768};
   auto view = from_mdspan(device, matrix);
   DLManagedTensorVersioned* const theirs = to_dlpack(view.slice(1, 0, 4), stream).release();
 

@@ -1,24 +1,21 @@
-// Views from the reference implementation of std::mdspan. Nothing here depends on the backend.
+// Views from std::mdspan. Nothing here depends on the backend.
 
 #include "conformance/suite.hpp"
 
 #include <cannpp/mdspan.hpp>
 
-#if __has_include(<experimental/mdspan>)
-
-#include <experimental/mdspan>
+#include <mdspan>
 
 namespace cannpp::test::mdspans {
 namespace {
 
-namespace md = std::experimental;
-using Matrix = md::dextents<int, 2>;
+using Matrix = std::dextents<int, 2>;
 
-struct Negated : md::default_accessor<float> {
+struct Negated : std::default_accessor<float> {
   using reference = float;
 };
 
-struct EveryOther : md::default_accessor<float> {
+struct EveryOther : std::default_accessor<float> {
   static float& access(float* data, std::size_t index) { return data[2 * index]; }
   static float* offset(float* data, std::size_t index) { return data + 2 * index; }
 };
@@ -27,8 +24,8 @@ struct EveryOther : md::default_accessor<float> {
 template <bool strided>
 struct Shifted {
   template <class Extents>
-  struct mapping : md::layout_right::mapping<Extents> {  // NOLINT(readability-identifier-naming)
-    using Base = md::layout_right::mapping<Extents>;
+  struct mapping : std::layout_right::mapping<Extents> {  // NOLINT(readability-identifier-naming)
+    using Base = std::layout_right::mapping<Extents>;
     using layout_type = Shifted;
     mapping(const Extents& extents) : Base{extents} {}
     int operator()(int row, int column) const { return Base::operator()(row, column) + 2; }
@@ -37,8 +34,8 @@ struct Shifted {
   };
 };
 
-static_assert(!PlainMdspan<md::mdspan<float, Matrix, md::layout_right, Negated>>);
-static_assert(!PlainMdspan<md::mdspan<float, md::dextents<int, 9>>> && !PlainMdspan<std::span<float>>);
+static_assert(!PlainMdspan<std::mdspan<float, Matrix, std::layout_right, Negated>>);
+static_assert(!PlainMdspan<std::mdspan<float, std::dextents<int, 9>>> && !PlainMdspan<std::span<float>>);
 
 }  // namespace
 
@@ -50,23 +47,23 @@ TEST_CASE("a view from an mdspan has the same element at every index", "[mdspan]
     bool all = view.shape() == Shape{span.extent(0), span.extent(1)};
     for (int row = 0; std::cmp_less(row, span.extent(0)); ++row) {
       for (int column = 0; std::cmp_less(column, span.extent(1)); ++column)
-        all = all && view.select(0, row).select(0, column).data() == &span[std::array{row, column}];
+        all = all && view.select(0, row).select(0, column).data() == &span[row, column];
     }
     return all;
   };
-  const md::mdspan<float, md::extents<std::size_t, 2, 4, 6>> cube{memory.data()};
-  CHECK(same(md::mdspan<const float, Matrix>{memory.data(), 6, 8}));
-  CHECK(same(md::mdspan<float, Matrix, md::layout_left>{memory.data(), 6, 8}));
-  CHECK(same(md::submdspan(cube, md::full_extent, 2, std::pair{1, 4})));
-  CHECK(same(md::mdspan<float, Matrix, Shifted<true>>{memory.data(), 3, 4}));
-  CHECK(same(md::mdspan<float, Matrix>{nullptr, 0, 8}));
-  CHECK(from_mdspan(rig.device, md::mdspan<float, md::extents<int>>{memory.data()}).size() == 1);
+  CHECK(same(std::mdspan<const float, Matrix>{memory.data(), 6, 8}));
+  CHECK(same(std::mdspan<float, Matrix, std::layout_left>{memory.data(), 6, 8}));
+  CHECK(same(std::mdspan{&memory[13], std::layout_stride::mapping{Matrix{2, 3}, std::array{24, 1}}}));
+  CHECK(same(std::mdspan<float, Matrix, Shifted<true>>{memory.data(), 3, 4}));
+  CHECK(same(std::mdspan<float, Matrix>{nullptr, 0, 8}));
+  CHECK(from_mdspan(rig.device, std::mdspan<float, std::extents<int>>{memory.data()}).size() == 1);
 
-  CHECK_THAT(message_of([&] { same(md::mdspan<float, Matrix, Shifted<false>>{memory.data(), 3, 4}); }),
+  CHECK_THAT(message_of([&] { same(std::mdspan<float, Matrix, Shifted<false>>{memory.data(), 3, 4}); }),
              ContainsSubstring("from_mdspan: the layout has no strides"));
-  CHECK_THAT(
-      message_of([&] { same(md::mdspan<float, Matrix, md::layout_right, EveryOther>{memory.data(), 3, 4}); }),
-      ContainsSubstring("a stride of its own"));
+  CHECK_THAT(message_of([&] {
+               same(std::mdspan<float, Matrix, std::layout_right, EveryOther>{memory.data(), 3, 4});
+             }),
+             ContainsSubstring("a stride of its own"));
 }
 
 TEST_CASE("queued work keeps an mdspan's owner", "[mdspan]") {
@@ -75,7 +72,7 @@ TEST_CASE("queued work keeps an mdspan's owner", "[mdspan]") {
   const std::weak_ptr watch = values;
   {
     const Gate gate{rig.stream};
-    const md::mdspan matrix{values->data(), 2, 3};
+    const std::mdspan matrix{values->data(), 2, 3};
     rig.stream.fill(from_mdspan(rig.device, matrix, values), 1);
     values.reset();
     CHECK(!watch.expired());
@@ -85,9 +82,3 @@ TEST_CASE("queued work keeps an mdspan's owner", "[mdspan]") {
 }
 
 }  // namespace cannpp::test::mdspans
-
-#else
-
-TEST_CASE("views come from an mdspan", "[mdspan]") { SKIP("Kokkos's mdspan was not found"); }
-
-#endif

@@ -1,5 +1,5 @@
 # Installs the test double in the layout of a CANN installation.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(cann LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 20)
 find_package(Threads REQUIRED)

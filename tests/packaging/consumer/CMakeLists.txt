@@ -1,5 +1,5 @@
 # A user's project. It fetches cannpp from REPOSITORY if that is set, and finds its package otherwise.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES CXX)
 
 # Everything through which cannpp could change how this project's other programs are built.
