@@ -38,9 +38,9 @@ double median_time(const auto& call, double budget = 40'000) {
   } while (warm_up < budget / 3);
 
   std::vector<double> samples;
-  for (double spent = 0; spent < budget || (samples.size() < 3 && spent < 3 * budget);
-       spent += samples.back()) {
-    samples.push_back(time_calls(call, repeats));
+  double spent = 0;
+  while (spent < budget || (samples.size() < 3 && spent < 3 * budget)) {
+    spent += samples.emplace_back(time_calls(call, repeats));
   }
   std::ranges::sort(samples);
   return samples[(samples.size() - 1) / 2] / static_cast<double>(repeats);

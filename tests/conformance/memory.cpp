@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <numeric>
 
 namespace cannpp::test {
 
@@ -49,7 +48,7 @@ TEMPLATE_LIST_TEST_CASE("copies go between all kinds of memory, at any offset", 
   const std::size_t offset = GENERATE(0U, 1U, 7U);
   const Rig<B> rig;
   std::vector<std::uint16_t> source(count);
-  std::iota(source.begin(), source.end(), std::uint16_t{1});
+  count_up(source, std::uint16_t{1});
   auto first = rig.upload(std::vector<std::uint16_t>(count + 16, 0));
   auto second = rig.upload(std::vector<std::uint16_t>(count + 16, 0));
   HostBuffer<std::uint16_t, B> pinned{rig.device, count + 16};

@@ -64,7 +64,7 @@ TEST_CASE("no kernel touches a byte before or after its tensors", "[extents]") {
     }
   };
   std::vector<std::size_t> widths(70);
-  std::iota(widths.begin(), widths.end(), std::size_t{1});
+  std::ranges::iota(widths, std::size_t{1});
   // By type and instruction set, softmax changes its code around 192, 256, 512, 1024 and 2048.
   widths.insert(widths.end(), {191, 192, 193, 255, 256, 257, 271, 321, 700, 1030, 2090});
   for (const std::size_t width : widths) {

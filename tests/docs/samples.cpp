@@ -101,7 +101,7 @@ void beside_torch_npu(const at::Tensor& logits) {
   auto planned = std::make_shared<Planned<FusedBiasSoftmax<float>, Ascend>>(
       get_workspace_size<FusedBiasSoftmax<float>>(Stream<Ascend>::borrow(device, native), {.x = x, .y = x}));
   const at::Tensor room =
-      at::empty({std::int64_t(planned->workspace_size)}, logits.options().dtype(at::kByte));
+      at::empty({static_cast<std::int64_t>(planned->workspace_size)}, logits.options().dtype(at::kByte));
   const auto workspace =
       TensorView<std::byte, Ascend>::borrow(device, static_cast<std::byte*>(room.data_ptr()), room.sizes());
 

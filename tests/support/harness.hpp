@@ -18,6 +18,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <thread>
 #include <vector>
@@ -32,6 +33,12 @@ using Catch::Matchers::ContainsSubstring;
 ///   Variant     an object that selects, with GENERATE, one of the ways in which it can run operators.
 template <class B>
 struct Traits;
+
+/// std::ranges::iota takes no floats, and nvcc does not have it.
+template <std::ranges::range Range>
+void count_up(Range& values, std::ranges::range_value_t<Range> first) {
+  for (auto& value : values) value = first++;
+}
 
 /// A flag that one thread raises and others wait for.
 class Signal {

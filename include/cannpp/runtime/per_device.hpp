@@ -13,7 +13,6 @@
 #include <exception>
 #include <functional>
 #include <future>
-#include <numeric>
 #include <optional>
 #include <stop_token>
 #include <string_view>
@@ -47,8 +46,8 @@ template <Backend B>
 std::vector<int> chosen_devices(const PerDeviceOptions& options, Where where) {
   std::vector<int> ids = options.devices.value_or(std::vector<int>{});
   if (!options.devices) {
-    ids.resize(static_cast<std::size_t>(Device<B>::count(where)));
-    std::iota(ids.begin(), ids.end(), 0);
+    const int count = Device<B>::count(where);
+    for (int id = 0; id < count; ++id) ids.push_back(id);
   }
   located({"for_each_device", where}, [&] {
     if (ids.empty()) refuse("there is no device of {} to run on", std::string_view{B::name});

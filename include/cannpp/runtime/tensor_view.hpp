@@ -131,7 +131,7 @@ class AnyView {
   static void check_borrowed(const void* data, ElementType type, const Layout& layout) {
     if (type.size == 0) refuse("the element size is 0");
     if (data == nullptr && layout.size() > 0) refuse("the pointer is null, for shape {}", layout.shape());
-    if (std::max(layout.size(), layout.span()) > PTRDIFF_MAX / type.size) {
+    if (std::max(layout.size(), layout.span()) > std::size_t{PTRDIFF_MAX} / type.size) {
       refuse("the bytes of shape {} with strides {} overflow", layout.shape(), layout.strides());
     }
     const std::size_t part = type.kind == ElementKind::complex ? type.size / 2 : type.size;

@@ -16,7 +16,6 @@
 #include <cann_double_profiler.hpp>
 #include <chrono>
 #include <deque>
-#include <numeric>
 
 namespace cannpp::test::observe {
 
@@ -173,7 +172,7 @@ TEST_CASE("an aclnn operator's outputs are dumped before it too", "[dump]") {
 TEST_CASE("the memory of a PinScope is dumped one registration at a time", "[dump]") {
   const Bench rig;
   alignas(4096) std::array<float, 4096> pages{};
-  std::iota(pages.begin(), pages.end(), 0.0F);
+  count_up(pages, 0.0F);
   const std::span lent = std::span{pages}.subspan(16, 3000);
   const PinScope scope{rig.device, lent};
   std::vector<float> seen;

@@ -41,7 +41,7 @@ struct Narrow {
     const int binade = std::max(code / unit - 1, 0);
     double size = (code - binade * unit) * power_of_two(binade + lowest_exponent - fraction_bits);
     if (code >= infinity) size = code == infinity ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
-    return bits == code ? size : -size;
+    return (bits & 0x8000) == 0 ? size : -size;
   }
 
   std::uint16_t bits;

@@ -10,7 +10,6 @@
 
 #include <chrono>
 #include <map>
-#include <numeric>
 #include <optional>
 #include <stdexcept>
 
@@ -78,7 +77,7 @@ TEMPLATE_LIST_TEST_CASE("a view of any layout is dumped in row-major order, at i
                         Backends) {
   const Bench<TestType> rig;
   Floats indices(100'000);
-  std::iota(indices.begin(), indices.end(), 0.0F);
+  count_up(indices, 0.0F);
   auto buffer = rig.upload(indices);
   const std::vector<std::tuple<Shape, Shape, Floats>> cases{
       {{2, 2}, {5, 1}, {0, 1, 5, 6}},

@@ -5,8 +5,6 @@
 #include BACKEND_HEADER(graph)
 #include BACKEND_HEADER(pinning)
 
-#include <numeric>
-
 namespace cannpp::test::pinning {
 namespace {
 
@@ -20,7 +18,7 @@ static_assert(!WritableMemory<PinScope<const float, Tested>&>);
 
 Floats counting(std::size_t count) {
   Floats values(count);
-  std::iota(values.begin(), values.end(), 0.0F);
+  count_up(values, 0.0F);
   return values;
 }
 

@@ -2,8 +2,6 @@
 
 #include "conformance/suite.hpp"
 
-#include <numeric>
-
 namespace cannpp::test::views {
 namespace {
 
@@ -11,7 +9,7 @@ using Floats = std::vector<float>;
 
 Floats counting(std::size_t count) {
   Floats values(count);
-  std::iota(values.begin(), values.end(), 0.0F);
+  count_up(values, 0.0F);
   return values;
 }
 

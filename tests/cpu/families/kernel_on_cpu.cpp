@@ -10,7 +10,6 @@
 
 #include <array>
 #include <atomic>
-#include <numeric>
 #include <span>
 #include <stdexcept>
 
@@ -37,7 +36,7 @@ TEST_CASE("a callable runs once per block, and the stream owns it and its memory
   const Rig<Cpu> rig;
   auto y = rig.filled(1001, 1);
   std::array<float, 1001> table{};
-  std::iota(table.begin(), table.end(), 0.0F);
+  count_up(table, 0.0F);
   std::thread::id released_on;
   std::shared_ptr<void> token{nullptr, [&](void*) { released_on = std::this_thread::get_id(); }};
   auto kernel = [table, move_only = std::make_unique<float>(1), token = std::move(token)](

@@ -36,7 +36,7 @@ AnyView<B> allocate_view(const Device<B>& device, MemorySpace space, ElementType
   return home->call(site, [&] {
     const std::size_t count = elements.magnitude;
     if (elements.negative) refuse("the count is -{}", count);
-    if (count > PTRDIFF_MAX / type.size) {
+    if (count > std::size_t{PTRDIFF_MAX} / type.size) {
       throw OutOfMemory{fmt::format("the size of {} elements of {} bytes overflows", count, type.size)};
     }
     BlockPtr block = count > 0 ? home->allocate(space, count * type.size) : nullptr;
