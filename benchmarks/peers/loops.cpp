@@ -150,7 +150,7 @@ Contender mover(const Traffic& traffic) {
         nothing = hn::And(nothing, values[k]);
       }
       for (std::size_t k = 0; k < Outputs; ++k) {
-        const Vector value = hn::Or(values[k], nothing);
+        const Vector value = hn::Xor(values[k], nothing);  // A compiler sees that a | (a & b) is a.
         PastCache ? hn::Stream(value, floats, to[k] + at) : hn::Store(value, floats, to[k] + at);
       }
     }
