@@ -17,6 +17,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 90-real)
 endif()
 enable_language(CUDA)
+set(CMAKE_CUDA_STANDARD 20)  # The last that nvcc knows.
 
 # Builds all that nvcc compiles.
 add_custom_target(cuda_programs)
