@@ -88,25 +88,6 @@ TEST_CASE("the best instruction set is the default, and each can be chosen", "[g
   }
 }
 
-TEST_CASE("a thread that moves off a CPU keeps its affinity mask", "[guest]") {
-  ::cpu_set_t before;
-  ::cpu_set_t after;
-  ::cpu_set_t one{};
-  ::cpu_set_t after_one;
-  on_new_thread([&] {
-    ::sched_getaffinity(0, sizeof before, &before);
-    cpu::detail::move_off(::sched_getcpu());
-    ::sched_getaffinity(0, sizeof after, &after);
-
-    CPU_SET(static_cast<std::size_t>(::sched_getcpu()), &one);
-    ::sched_setaffinity(0, sizeof one, &one);
-    cpu::detail::move_off(::sched_getcpu());
-    ::sched_getaffinity(0, sizeof after_one, &after_one);
-  });
-  CHECK(CPU_EQUAL(&before, &after));
-  CHECK(CPU_EQUAL(&one, &after_one));
-}
-
 TEST_CASE("the affinity mask caps the threads", "[guest]") {
   const ScopedVariable threads{"CANNPP_CPU_THREADS", nullptr};
   std::uint32_t count = 0;

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <cannpp/backend/cpu/affinity.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/host_memory.hpp>
 #include <cannpp/core/rounding.hpp>
+
+#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -109,6 +110,12 @@ inline std::size_t tightest_cgroup(std::string_view controller,
     } while (!path.empty());
   }
   return least;
+}
+
+inline std::size_t affinity_cpus() noexcept {
+  std::array<cpu_set_t, 8> mask{};  // The kernel refuses a mask smaller than its own.
+  if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) return 1;
+  return static_cast<std::size_t>(CPU_COUNT_S(sizeof mask, mask.data()));
 }
 
 /// The third-level cache that one core reaches. glibc's figure adds up all those of an AMD package.

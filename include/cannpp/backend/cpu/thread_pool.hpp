@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cannpp/backend/cpu/affinity.hpp>
 #include <cannpp/backend/cpu/float_mode.hpp>
 #include <cannpp/backend/cpu/settings.hpp>
 #include <cannpp/core/error.hpp>
 #include <cannpp/core/spin_mutex.hpp>
 
-#include <sched.h>
 #include <semaphore.h>
 
 #include <algorithm>
@@ -115,7 +113,6 @@ class ThreadPool {
     }
     if (sleeping == 0) return;
     ++searching_;
-    recruiters_cpu_.store(::sched_getcpu(), std::memory_order_relaxed);
     ::sem_post(&wake_ups_);
   }
 
@@ -153,7 +150,6 @@ class ThreadPool {
     const DefaultFloatMode float_mode;
     while (!stopping_.load()) {
       if (::sem_wait(&wake_ups_) != 0) continue;  // A signal.
-      move_off(recruiters_cpu_.load(std::memory_order_relaxed));
       search(index);
       ++sleeping_;
       --searching_;
@@ -198,7 +194,6 @@ class ThreadPool {
   alignas(64) std::atomic<std::size_t> computing_{0};
   std::atomic<std::size_t> searching_{0};
   std::atomic<std::size_t> sleeping_{threads_};
-  std::atomic<int> recruiters_cpu_{-1};
   ::sem_t wake_ups_{};  // Not std::counting_semaphore, whose wait table is not shared among hidden libraries.
 };
 
