@@ -1,6 +1,6 @@
 # How the project's own programs are built. None of this reaches a project that only uses the library.
 
-# A build for CUDA is exempt, since nvcc accepts no GCC after 15.
+# A build for CUDA is exempt: a GPU machine may have only the older GCC that nvcc needs, which builds cuda_programs.
 set(least_GNU 16)
 set(least_Clang 22)
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${least_${CMAKE_CXX_COMPILER_ID}}" AND NOT CANNPP_BUILD_CUDA)
@@ -16,6 +16,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # CI turns these into errors with CMAKE_COMPILE_WARNING_AS_ERROR.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wconversion;-Wshadow>")
+
+# GCC would spend a tenth of its time collecting garbage.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1048576>")
 
 function(cannpp_add_program name)
   add_executable(${name} ${ARGN})

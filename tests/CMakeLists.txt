@@ -22,8 +22,7 @@ function(cannpp_add_tests name label)
                        PROPERTIES LABELS ${label} SKIP_RETURN_CODE 4)
 endfunction()
 
-# One unit of several sources, where UNITY_BUILD cannot serve: it takes neither a unit's own options nor, before
-# CMake 3.31, CUDA sources.
+# One unit of several sources, where UNITY_BUILD cannot serve: a unit with its own options, or .cpp files for nvcc.
 function(write_unit file)
   list(TRANSFORM ARGN REPLACE "(.+)" "#include \"\\1\"  // NOLINT(bugprone-suspicious-include)\n")
   string(JOIN "" includes ${ARGN})

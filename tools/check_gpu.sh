@@ -57,9 +57,10 @@ check() {
     step $tool 45 compute-sanitizer --tool $tool --error-exitcode 1 $tests "[kernels]" || true
   done
 
-  if step benchmark 30 $build/benchmarks/cuda/cuda_benchmark; then
-    grep '^{' "$out/benchmark.log" >"$out/cases.jsonl"
-    step report 160 python3 benchmarks/cuda/report.py "$out/cases.jsonl" && cat "$out"/{gpu,report}.log || true
+  step benchmark 30 $build/benchmarks/cuda/cuda_benchmark "${SEED:-1}" || true
+  if grep '^{' "$out/benchmark.log" >"$out/cases.jsonl"; then
+    step report 160 python3 benchmarks/cuda/report.py "$out/cases.jsonl" || true
+    cat "$out"/{gpu,report}.log
   fi
 
   echo "== done after $SECONDS s; failed: ${failed[*]:-nothing}"

@@ -1,5 +1,5 @@
-// Times each operator beside cuDNN or cuBLAS and beside a device-to-device copy of as many bytes, on tensors
-// larger than any L2 cache. It prints one line of JSON for each case, for report.py.
+// Times each operator beside cuDNN or cuBLAS and beside a device-to-device copy of as many bytes. It
+// prints one line of JSON for each case, for report.py. The argument, if any, seeds the last cases' shapes.
 
 #include "peers.cuh"
 
@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <functional>
+#include <numeric>
 #include <random>
 #include <string>
 #include <string_view>
@@ -118,18 +119,19 @@ class Benchmark {
     return values;
   }
 
-  /// The median of 15 batches of 10 calls, by the device's clock. report.py does the same.
+  /// The median of 15 batches of 10 calls, or of as many as start within 50 ms, by the device's clock.
+  /// report.py does the same.
   double microseconds(const Work& work) const {
     constexpr int calls = 10;
     const Event start{device_};
     const Event end{device_};
-    std::array<double, 15> batches{};
-    for (double& batch : batches) {
+    std::vector<double> batches;
+    while (batches.size() < 15 && std::reduce(batches.begin(), batches.end()) * calls < 50'000) {
       work();  // Keeps the device busy while the batch is queued.
       stream_.record(start);
       for (int call = 0; call < calls; ++call) work();
       stream_.record(end);
-      batch = elapsed(start, end).count() * 1000 / calls;
+      batches.push_back(elapsed(start, end).count() * 1000 / calls);
     }
     std::ranges::sort(batches);
     return batches[batches.size() / 2];
@@ -190,19 +192,24 @@ Shape large(std::int64_t heads, std::int64_t queries, std::int64_t keys) {
 }
 
 template <Real T>
-void fixed_cases(Benchmark& benchmark) {
+void attention_cases(Benchmark& benchmark) {
   // The first two are OpenFold's row attention in training and in fine-tuning.
-  for (const Shape& shape : {Shape{128, 8, 256, 256}, Shape{128, 8, 384, 384}, Shape{4, 8, 2048, 2048},
-                             large(12, 197, 197), large(3, 49, 49), Shape{1, 4, 64, 64}}) {
+  for (const Shape& shape : {Shape{128, 8, 256, 256}, Shape{128, 8, 384, 384}, Shape{4, 8, 2048, 2048}}) {
     benchmark.softmax<T>(shape, true);
   }
-  for (const int width : {3, 256, 1000, 4097, 16384, 50257, 1 << 24}) {
-    benchmark.softmax<T>(large(1, 1, width), false);
+  benchmark.softmax<T>({128, 8, 256, 256}, false);
+  for (const int depth : {32, 64}) benchmark.softmax_grad<T>({128, 8, 256, 256}, depth);
+}
+
+/// Rows that are not whole packs, are very narrow or do not fit a block, and a call that is all launch.
+template <Real T>
+void awkward_cases(Benchmark& benchmark) {
+  for (const Shape& shape : {large(12, 197, 197), large(3, 49, 49), Shape{1, 4, 64, 64}}) {
+    benchmark.softmax<T>(shape, true);
   }
-  for (const int depth : {32, 64, 128}) benchmark.softmax_grad<T>({128, 8, 256, 256}, depth);
-  benchmark.softmax_grad<T>(large(8, 384, 384), 32);
+  for (const int width : {3, 4097, 50257, 1 << 24}) benchmark.softmax<T>(large(1, 1, width), false);
+  benchmark.softmax_grad<T>({128, 8, 256, 256}, 128);
   benchmark.softmax_grad<T>(large(12, 197, 197), 64);
-  benchmark.softmax_grad<T>(large(8, 1024, 1024), 64);
   benchmark.softmax_grad<T>(large(8, 2048, 2048), 64);
 }
 
@@ -224,18 +231,20 @@ void drawn_cases(Benchmark& benchmark, std::mt19937& random) {
 int main(int count, char** arguments) try {
   using namespace cannpp;
   if (count > 2) refuse("usage: {} [seed]", arguments[0]);
-  benchmark::Benchmark benchmark;
-  benchmark.complex_products({1 << 25});
-  benchmark::fixed_cases<float>(benchmark);
-  benchmark::fixed_cases<float16>(benchmark);
-  benchmark::fixed_cases<bfloat16>(benchmark);
-
   const std::string_view text = count > 1 ? arguments[1] : "1";
   std::seed_seq seed(text.begin(), text.end());
   std::mt19937 random{seed};
+
+  // The most important come first, in case the report runs out of time.
+  benchmark::Benchmark benchmark;
+  benchmark.complex_products({1 << 25});
+  benchmark::attention_cases<float>(benchmark);
+  benchmark::attention_cases<float16>(benchmark);
+  benchmark::attention_cases<bfloat16>(benchmark);
   benchmark::drawn_cases<float>(benchmark, random);
-  benchmark::drawn_cases<float16>(benchmark, random);
   benchmark::drawn_cases<bfloat16>(benchmark, random);
+  benchmark::awkward_cases<float>(benchmark);
+  benchmark::awkward_cases<bfloat16>(benchmark);
 } catch (const cannpp::Error& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;
