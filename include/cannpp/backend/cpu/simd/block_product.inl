@@ -56,8 +56,8 @@ class BlockProduct {
           Vector columns[Vectors];
           CANNPP_UNROLL
           for (std::size_t v = 0; v < Vectors; ++v) columns[v] = load(right + v * lanes);
-          each([&](std::size_t r, std::size_t v)
-                   CANNPP_LAMBDA { add_product(splat(left[r * block_words]), columns[v], sums[r][v]); });
+          CANNPP_UNROLL
+          for (std::size_t r = 0; r < Rows; ++r) add_row(splat(left[r * block_words]), columns, sums[r]);
           right += strip_keys;
         } while (++left != stop);
       }
@@ -137,6 +137,16 @@ class BlockProduct {
           hn::ReorderWidenMulAccumulate(Floats{}, hn::BitCast(pairs, a), hn::BitCast(pairs, b), sum, unused);
     } else {
       sum = hn::MulAdd(a, b, sum);
+    }
+  }
+
+  template <std::size_t Vectors>
+  static HWY_INLINE void add_row(Vector factor, const Vector (&columns)[Vectors], Vector (&sums)[Vectors]) {
+    CANNPP_UNROLL
+    for (std::size_t v = 0; v < Vectors; ++v) {
+      add_product(factor, columns[v], sums[v]);
+      // Clang would fetch the next row's factor early, into a seventeenth register.
+      if constexpr (registers == 16 && HWY_NATIVE_FMA) sums[v] = in_order(sums[v]);
     }
   }
 

@@ -39,7 +39,8 @@ class BlockWriter {
   /// Does nothing once the block is written.
   HWY_INLINE void write_piece() {
     if (HWY_LIKELY(remaining_ >= piece)) {
-      write<piece_vectors>();
+      CANNPP_UNROLL
+      for (std::size_t k = 0; k < piece_vectors; k += vectors_at_once) write<vectors_at_once>();
       if (HWY_LIKELY(remaining_ > 0)) return;
     } else {
       if (done()) return;
@@ -52,6 +53,9 @@ class BlockWriter {
 
  private:
   static constexpr std::size_t out_lookahead = 1024 / sizeof(T);
+
+  /// A tile's sums leave four of sixteen registers free. A fifth would cost one of them its place.
+  static constexpr std::size_t vectors_at_once = registers > 16 ? piece_vectors : 2;
 
   HWY_INLINE void start_row() {
     remaining_ = 0;
