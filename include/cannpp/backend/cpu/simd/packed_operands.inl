@@ -2,8 +2,9 @@
 
 namespace cannpp::inline CANNPP_ABI::cpu::detail::HWY_NAMESPACE {
 
-/// The keys are cut into strips as wide as a tile. With AVX-512, two vectors leave registers for Σ probs·g.
-inline constexpr std::size_t strip_vectors = lanes == max_lanes ? 2 : 3;
+/// The keys are cut into strips as wide as a tile. Two vectors leave registers for Σ probs·g with AVX-512,
+/// and for the products without a fused multiply-add.
+inline constexpr std::size_t strip_vectors = lanes == max_lanes || !HWY_NATIVE_FMA ? 2 : 3;
 inline constexpr std::size_t strip_keys = strip_vectors * lanes;
 
 /// Moves blocks of four lanes first, so that the rest needs only the cheap shuffles within a block.
