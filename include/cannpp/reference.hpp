@@ -24,8 +24,10 @@ inline Expected<std::complex<double>> complex_mul(const ComplexTensor& u, const 
                                                   const Shape& shape, bool conjugate_v = false) {
   u.require_broadcast_to(shape);
   v.require_broadcast_to(shape);
+  const std::size_t count = Layout{shape}.size();
   Expected<std::complex<double>> w;
-  for (std::size_t index = 0, count = Layout{shape}.size(); index < count; ++index) {
+  w.reserve(count);
+  for (std::size_t index = 0; index < count; ++index) {
     const std::complex<double> a = u.at(index, shape);
     const std::complex<double> b = conjugate_v ? std::conj(v.at(index, shape)) : v.at(index, shape);
     w.values.emplace_back(a.real() * b.real() - a.imag() * b.imag(),
@@ -53,6 +55,7 @@ inline Expected<double> fused_bias_softmax(const Tensor& x, const std::optional<
                                            const std::optional<Tensor>& bias2 = std::nullopt,
                                            MaskedRows masked_rows = MaskedRows::nan) {
   Expected<double> y{x.values, {}};
+  y.reserve(x.values.size());
   for (const std::optional<Tensor>* bias : {&bias1, &bias2}) {
     if (!*bias) continue;
     (*bias)->require_broadcast_to(x.shape);
@@ -95,6 +98,7 @@ inline Expected<double> fused_softmax_grad(const Tensor& probs, const Tensor& gr
   }
 
   Expected<double> out;
+  out.reserve(probs.values.size());
   std::vector<double> g(keys);
   for (std::size_t row = 0; row < rows; ++row) {
     const std::span p{probs.values.data() + row * keys, keys};

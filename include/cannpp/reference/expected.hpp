@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <iterator>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct Array {
   template <std::ranges::input_range Range>
     requires std::constructible_from<Value, std::ranges::range_value_t<Range>>
   Array(const Range& elements, const Shape& extents) : shape{extents} {
+    if constexpr (std::ranges::sized_range<const Range>) values.reserve(std::ranges::size(elements));
     for (const auto& element : elements) values.push_back(static_cast<Value>(element));
     if (values.size() != Layout{shape}.size())
       refuse("{} elements do not fill shape {}", values.size(), shape);
@@ -30,6 +32,7 @@ struct Array {
 
   /// The element that broadcasting puts at flat position `index` of a tensor of shape `target`.
   [[nodiscard]] Value at(std::size_t index, const Shape& target) const noexcept {
+    if (shape == target) return values[index];
     std::size_t offset = 0;
     for (std::size_t axis = 0, stride = 1; axis < shape.size(); ++axis) {
       const auto own = static_cast<std::size_t>(shape.from_back(axis));
@@ -86,6 +89,11 @@ template <class Value>
 struct Expected {
   std::vector<Value> values;
   std::vector<double> bounds;
+
+  void reserve(std::size_t count) {
+    values.reserve(count);
+    bounds.reserve(count);
+  }
 
   /// Describes the first element outside its bound, or gives nothing if there is none. A 16-bit `actual` is
   /// allowed one more rounding, and NaN matches only NaN.
