@@ -55,7 +55,7 @@ class BlockProduct {
         do {
           Vector columns[Vectors];
           CANNPP_UNROLL
-          for (std::size_t v = 0; v < Vectors; ++v) columns[v] = load(right + v * lanes);
+          for (std::size_t v = 0; v < Vectors; ++v) columns[v] = pinned(load(right + v * lanes));
           CANNPP_UNROLL
           for (std::size_t r = 0; r < Rows; ++r) add_row(splat(left[r * block_words]), columns, sums[r]);
           right += strip_keys;
@@ -140,13 +140,18 @@ class BlockProduct {
     }
   }
 
+  /// With AVX2 a step needs all sixteen registers. Clang would fetch a factor early, into a seventeenth, and
+  /// GCC would give a column's register to a constant.
+  static HWY_INLINE Vector pinned(Vector value) {
+    return registers == 16 && HWY_NATIVE_FMA ? in_order(value) : value;
+  }
+
   template <std::size_t Vectors>
   static HWY_INLINE void add_row(Vector factor, const Vector (&columns)[Vectors], Vector (&sums)[Vectors]) {
     CANNPP_UNROLL
     for (std::size_t v = 0; v < Vectors; ++v) {
       add_product(factor, columns[v], sums[v]);
-      // Clang would fetch the next row's factor early, into a seventeenth register.
-      if constexpr (registers == 16 && HWY_NATIVE_FMA) sums[v] = in_order(sums[v]);
+      sums[v] = pinned(sums[v]);
     }
   }
 
