@@ -153,8 +153,8 @@ int main() try {
              "threads", "ms", "GB/s", "against float64");
   attention<float>(stream, "fp32");
   attention<bfloat16>(stream, "bf16");
-  interleaved_wavefield(stream, {96, 320, 320});
-  planar_wavefield(stream, {96, 320, 320});
+  interleaved_wavefield(stream, {48, 320, 320});
+  planar_wavefield(stream, {48, 320, 320});
 } catch (const Error& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;
